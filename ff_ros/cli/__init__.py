@@ -1,0 +1,1 @@
+"""The ff_ros command, a file per subcommand."""

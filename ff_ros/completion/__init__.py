@@ -1,0 +1,1 @@
+"""From an object's views to its whole shape."""

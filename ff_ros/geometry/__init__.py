@@ -1,0 +1,1 @@
+"""Cameras, transforms, planes and meshes."""

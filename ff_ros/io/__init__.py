@@ -1,0 +1,1 @@
+"""Messages and files, to and from arrays."""

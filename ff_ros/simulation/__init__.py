@@ -1,0 +1,1 @@
+"""Procedural shapes and scenes, and a depth camera with real faults."""

@@ -1,0 +1,1 @@
+"""Trainers, and the data they draw on."""
