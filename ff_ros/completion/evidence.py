@@ -1,0 +1,116 @@
+"""What the views say about each voxel of an object's grid. Training and inference both call this."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ff_ros.completion.grid import Grid
+from ff_ros.completion.observation import Observation, View
+from ff_ros.geometry.points import at_most
+from ff_ros.geometry.transforms import apply
+
+PIXELS_PER_VOXEL = 4
+POINTS_PER_FACE_VOXEL = 4
+
+
+class Channel(IntEnum):
+    FREE = 0  # the camera saw through it
+    SURFACE = 1  # at the object's measured depth
+    SHADOW = 2  # behind the object's mask
+    UNDERGROUND = 3
+    OCCLUDED = 4  # behind something else
+    MEASURED = 5  # how close to its centre a measured point is
+
+
+class Sightings(NamedTuple):
+    """Objects' views at a fixed size, so that a batch can be replayed as one CUDA graph. Lengths are in voxels."""
+
+    depth: Tensor  # (object, view, row, column), 0 where unknown and along the border
+    mask: Tensor
+    projection: Tensor  # (object, view, 3, 4): voxel index to (column * depth, row * depth, depth)
+    ground: Tensor  # (object, 4): voxel index to height above the support
+    points: Tensor  # (object, point, 3): measured points as voxel indices
+
+    def to(self, device: torch.device) -> "Sightings":
+        return Sightings(*(tensor.to(device, non_blocking=True) for tensor in self))
+
+
+def sight(observation: Observation, grid: Grid) -> Sightings:
+    """A batch of one."""
+    depth, mask, projection = map(np.stack, zip(*(_window(view, grid) for view in observation.views), strict=True))
+    ground = np.array([0, 0, 0, 1e3])
+    if observation.support is not None:
+        ground = np.append(observation.support.normal, -observation.support.offset) @ grid.world_from_index / grid.voxel
+    count = POINTS_PER_FACE_VOXEL * grid.resolution**2
+    points = np.resize(apply(np.linalg.inv(grid.world_from_index), at_most(observation.points, count)), (count, 3))
+    floats = (torch.from_numpy(array.astype(np.float32))[None] for array in (projection, ground, points))
+    return Sightings(torch.from_numpy(depth)[None], torch.from_numpy(mask)[None], *floats)
+
+
+def _window(view: View, grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The part of an image that the grid covers, resampled."""
+    size = PIXELS_PER_VOXEL * grid.resolution
+    optical_from_index = np.linalg.inv(view.world_from_optical) @ grid.world_from_index
+    corners = apply(optical_from_index, np.array(list(product((0, grid.resolution - 1), repeat=3))))
+    rows, columns, _ = view.camera.pixels_of(corners)
+    picks, window_from_image = [], np.eye(3)
+    for axis, pixels in enumerate((columns, rows)):
+        step = max(1.0, (np.ptp(pixels) + 1) / (size - 2))
+        picked = np.rint(pixels.min() + step * np.arange(size - 2)).astype(int)
+        picks.append(picked[picked <= pixels.max()])
+        window_from_image[axis, [axis, 2]] = 1 / step, 1 - pixels.min() / step
+    taken, inner = np.ix_(picks[1], picks[0]), np.s_[1 : 1 + len(picks[1]), 1 : 1 + len(picks[0])]
+    depth, mask = np.zeros((size, size), np.float32), np.zeros((size, size), bool)
+    depth[inner], mask[inner] = view.depth[taken] / grid.voxel, view.labels[taken] == view.label
+    return depth, mask, window_from_image @ view.camera.matrix @ optical_from_index[:3] / grid.voxel
+
+
+def batched(items: Sequence[Sightings]) -> Sightings:
+    """One batch. An object with fewer views repeats some, which adds no evidence."""
+    most = max(item.depth.shape[1] for item in items)
+    padded = []
+    for item in items:
+        views = torch.arange(most) % item.depth.shape[1]
+        padded.append((item.depth[:, views], item.mask[:, views], item.projection[:, views], item.ground, item.points))
+    return Sightings(*(torch.cat(tensors) for tensors in zip(*padded, strict=True)))
+
+
+def _over_voxels(affine: Tensor, resolution: int) -> Tensor:
+    """Rows (..., 4) applied to every voxel index: (..., x, y, z). Elementwise, so it stays in full precision."""
+    index = torch.arange(resolution, device=affine.device)
+    a, b, c, d = affine[..., None, None, None].unbind(-4)
+    return (a * index[:, None, None] + b * index[:, None]) + (c * index + d)
+
+
+def evidence_of(sightings: Sightings) -> Tensor:
+    """(object, x, y, z, Channel), each in [0, 1]."""
+    size = sightings.depth.shape[-1]
+    resolution = size // PIXELS_PER_VOXEL
+    across, down, z = _over_voxels(sightings.projection, resolution).unbind(2)
+    column, row = ((scaled / z.clamp(min=1e-3)).round().clamp(0, size - 1) for scaled in (across, down))
+    pixel = ((row * size + column) * (z > 0)).long().flatten(2)
+    depth, mask = (image.flatten(2).gather(2, pixel).view_as(z).float() for image in (sightings.depth, sightings.mask))
+    valid, gap = depth.sign(), depth - z
+    free = (valid * (0.5 + gap / 3).clamp(0, 1)).amax(1)
+    channels = [
+        free,
+        (valid * mask * (1 - gap.abs() / 1.5).clamp(min=0)).amax(1),
+        mask.amax(1) * (1 - free),
+        (0.5 - _over_voxels(sightings.ground, resolution) / 2).clamp(0, 1),
+        (valid * (1 - mask)).amax(1) * (1 - free),
+        _nearness(sightings.points, resolution),
+    ]
+    return torch.stack(channels, -1)
+
+
+def _nearness(points: Tensor, resolution: int) -> Tensor:
+    cell = points.round().clamp(0, resolution - 1)
+    near = (1 - (points - cell).norm(dim=-1)).clamp(min=0)
+    flat = ((cell[..., 0] * resolution + cell[..., 1]) * resolution + cell[..., 2]).long()
+    empty = points.new_zeros(len(points), resolution**3)
+    return empty.scatter_reduce_(1, flat, near, "amax").unflatten(1, (resolution,) * 3)

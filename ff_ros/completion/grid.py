@@ -1,0 +1,83 @@
+"""Where an object's voxel grid goes. Training and inference place it alike, from the observation alone."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ff_ros.completion.observation import Observation
+from ff_ros.completion.spec import ModelSpec
+from ff_ros.geometry.plane import dominant_plane
+from ff_ros.geometry.points import at_most
+from ff_ros.geometry.transforms import axes_about, rigid, turn_about_z, unit
+
+MARGIN = 1.5  # the grid's side over the longest observed extent
+PUSH_BACK = 0.06  # of the side: the hidden part lies away from the camera
+LONGEST_DROP = 0.7  # the grid reaches towards the support by at most this many observed extents
+GROWTH = 1.6
+SMALLEST_EXTENT = 0.015
+FACE_SHARE = 0.45  # of the points, for a flat face to tilt the grid
+LEVEL = np.sin(np.radians(9))
+YAWS = np.radians(np.arange(-44, 45, 2))
+
+
+@dataclass(frozen=True)
+class Grid:
+    axes: np.ndarray  # columns: right, away from the camera, up
+    centre: np.ndarray
+    side: float
+    resolution: int
+
+    @property
+    def voxel(self) -> float:
+        return self.side / self.resolution
+
+    @property
+    def world_from_index(self) -> np.ndarray:
+        first_centre = self.centre - self.axes.sum(1) * (self.side - self.voxel) / 2
+        return rigid(self.axes * self.voxel, first_centre)
+
+    def grown(self) -> "Grid":
+        return replace(self, side=self.side * GROWTH)
+
+
+def place_grid(observation: Observation, spec: ModelSpec) -> Grid:
+    points, support = at_most(observation.points, 4000), observation.support
+    camera = observation.views[0].world_from_optical
+    away = unit(points.mean(0) - camera[:3, 3])
+    up = support.normal if support else axes_about(away, -camera[:3, 1])[:, 1]
+    # Straight from above, the image's top stands in for the far side.
+    axes = _aligned(at_most(points, 800), up, away - 0.05 * camera[:3, 1])
+
+    local = points @ axes
+    low, high = local.min(0), local.max(0)
+    if support is not None:
+        drop = np.clip(support.height(points).min(), 0, LONGEST_DROP * (high - low).max())
+        fall = -drop * support.normal @ axes
+        low, high = np.minimum(low, low + fall), np.maximum(high, high + fall)
+    side = spec.voxel_m * spec.resolution if spec.voxel_m else MARGIN * max((high - low).max(), SMALLEST_EXTENT)
+    behind = away - (away @ up) * up
+    return Grid(axes, axes @ (low + high) / 2 + PUSH_BACK * side * behind, float(side), spec.resolution)
+
+
+def _aligned(points: np.ndarray, up: np.ndarray, away: np.ndarray) -> np.ndarray:
+    """Axes along the object's faces, which leaves the network far fewer poses to learn."""
+    points = points - points.mean(0)
+    size = max(float(np.linalg.norm(np.ptp(points, axis=0))), SMALLEST_EXTENT)
+    face, share = dominant_plane(points, 0.012 * size)
+    rise = face.normal @ up
+    if share > FACE_SHARE and LEVEL < abs(rise) < np.sqrt(1 - LEVEL**2):
+        up = np.sign(rise) * face.normal if rise**2 > 0.5 else up - rise * face.normal
+    axes = axes_about(up, away)
+    return axes @ turn_about_z(_sharpest_yaw((points @ axes)[:, :2] / size))
+
+
+def _sharpest_yaw(flat: np.ndarray, bins: int = 96) -> float:
+    """The turn at which points within a unit circle pile up most along both axes."""
+    angles = np.concatenate([YAWS, YAWS + np.pi / 2])
+    position = (np.stack([np.cos(angles), np.sin(angles)], 1) @ flat.T + 1) * (bins - 2) / 2
+    position += bins * np.arange(len(angles))[:, None]
+    cell = position.astype(int).ravel()
+    rest, total = position.ravel() - cell, bins * len(angles)
+    counts = np.bincount(cell, 1 - rest, total) + np.bincount(cell + 1, rest, total)
+    sharpness = (counts.reshape(2, len(YAWS), bins) ** 2).sum((0, 2))
+    return float(YAWS[(sharpness * (1 - 0.1 * YAWS**2)).argmax()])  # round objects keep facing the camera

@@ -1,0 +1,35 @@
+"""A completion model's architecture and noise schedule, as its file records them."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class ModelSpec(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    network: Literal["patch", "unet"] = "patch"
+    resolution: int = Field(32, ge=8, le=128, multiple_of=8)
+    width: int = Field(64, ge=8, le=256, multiple_of=8)
+    bottleneck: int = Field(192, ge=8, le=1024, multiple_of=8)
+    layers: int = Field(4, ge=1, le=32)
+    voxel_m: float | None = Field(None, gt=0)  # None: the grid is scaled to the object
+    free_space: bool = True  # False: measured voxels are the only condition
+    schedule: Literal["geometric", "linear"] = "geometric"
+    train_snr: tuple[float, float] = (0.012, 1.5)  # amplitude ratios; above this a shape is plain to see
+    sample_snr: tuple[float, float] = (0.04, 0.8)
+    noisy_share: float = 0.25  # of a training batch; the rest learns the first, noise-free step
+    steps: int = 1
+    # Logistic weights for confidence: a constant, log blur, log distance to a measurement, log voxel size.
+    calibration: tuple[float, float, float, float] = (0.0, -1.0, 0.0, 0.0)
+
+
+PRESETS = {
+    "cpu": ModelSpec(),
+    "gpu": ModelSpec(
+        resolution=64, bottleneck=256, layers=8, train_snr=(0.004, 0.6), sample_snr=(0.015, 0.3), noisy_share=0.5
+    ),
+    "paper": ModelSpec(
+        network="unet", resolution=64, voxel_m=0.025, free_space=False, schedule="linear", noisy_share=1, steps=1000
+    ),
+}

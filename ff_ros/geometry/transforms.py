@@ -1,0 +1,49 @@
+"""Rigid and affine transforms as 4x4 matrices, named `target_from_source`."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
+
+
+def rigid(rotation: ArrayLike, translation: ArrayLike = (0.0, 0.0, 0.0)) -> np.ndarray:
+    matrix = np.eye(4)
+    matrix[:3, :3], matrix[:3, 3] = rotation, translation
+    return matrix
+
+
+def from_xyzw(xyzw: ArrayLike, translation: ArrayLike) -> np.ndarray:
+    return rigid(Rotation.from_quat(xyzw).as_matrix(), translation)
+
+
+def to_xyzw(matrix: np.ndarray) -> np.ndarray:
+    return Rotation.from_matrix(np.array(matrix[:3, :3])).as_quat()
+
+
+def apply(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Move points (..., 3)."""
+    return points @ matrix[:3, :3].T + matrix[:3, 3]
+
+
+def unit(vectors: ArrayLike) -> np.ndarray:
+    vectors = np.asarray(vectors)
+    return vectors / np.maximum(np.sqrt(np.einsum("...i,...i", vectors, vectors)), 1e-12)[..., None]
+
+
+def axes_about(z: ArrayLike, towards_y: ArrayLike) -> np.ndarray:
+    """The rotation with the given z column, and y as close to `towards_y` as it can be."""
+    z = unit(np.asarray(z, float))
+    x = np.cross(unit(np.asarray(towards_y, float)), z)
+    if np.linalg.norm(x) < 1e-6:
+        x = np.cross(np.eye(3)[np.abs(z).argmin()], z)
+    x = unit(x)
+    return np.stack([x, np.cross(z, x), z], axis=1)
+
+
+def turn_about_z(angle: float) -> np.ndarray:
+    cos, sin = np.cos(angle), np.sin(angle)
+    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+
+
+def look_at(eye: ArrayLike, target: ArrayLike) -> np.ndarray:
+    """world_from_optical of an upright camera in a z-up world."""
+    return rigid(axes_about(np.subtract(target, eye), (0, 0, -1)), eye)

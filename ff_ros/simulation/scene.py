@@ -1,0 +1,101 @@
+"""Objects arranged on a support. The world is z-up and the support is the plane z = 0."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.random import Generator
+from scipy.spatial.transform import Rotation
+
+from ff_ros.geometry.mesh import Mesh
+from ff_ros.geometry.plane import Plane
+from ff_ros.geometry.points import at_most
+from ff_ros.geometry.transforms import apply, rigid, turn_about_z
+from ff_ros.simulation.shapes import HOUSEHOLD, STEP, Shape, ShapeSource
+
+SUPPORT = Plane(np.array([0.0, 0.0, 1.0]), 0.0)
+MAP_CELLS = 256
+
+
+@dataclass(frozen=True)
+class Placed:
+    shape: Shape
+    world_from_shape: np.ndarray
+
+    def distance(self, points: np.ndarray) -> np.ndarray:
+        return self.shape.distance(apply(np.linalg.inv(self.world_from_shape), points))
+
+    def mesh(self) -> Mesh:
+        return self.shape.mesh().transformed(self.world_from_shape)
+
+
+@dataclass(frozen=True)
+class Slab:
+    """A box that is no object: a table top, a floor, a wall."""
+
+    half: tuple[float, float, float]
+    world_from_slab: np.ndarray
+
+
+def _open_ground() -> list[Slab]:
+    return [Slab((20, 20, 0.02), rigid(np.eye(3), (0, 0, -0.02)))]
+
+
+@dataclass(frozen=True)
+class Scene:
+    objects: list[Placed]  # labelled 1, 2, ... in this order
+    slabs: list[Slab] = field(default_factory=_open_ground)
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        points = np.concatenate([apply(each.world_from_shape, each.shape.shell[::16]) for each in self.objects])
+        return points.min(0), points.max(0)
+
+
+def stand(shape: Shape, x: float, y: float, rotation: np.ndarray) -> Placed:
+    """The shape, resting on the support."""
+    lowest = (shape.shell @ rotation[2] + shape.distance(shape.shell)).min()
+    return Placed(shape, rigid(rotation, (x, y, -lowest)))
+
+
+def _resting_rotation(rng: Generator, shape: Shape) -> np.ndarray:
+    rotation = np.eye(3)
+    if rng.random() > shape.upright:
+        # Of two ways to fall, the one that leaves it lower is the likelier.
+        falls = [Rotation.from_rotvec(np.eye(3)[axis] * rng.integers(1, 4) * np.pi / 2).as_matrix() for axis in (0, 1)]
+        rotation = min(falls, key=lambda fall: np.ptp(shape.shell[::8] @ fall[2]))
+    return turn_about_z(rng.uniform(0, 2 * np.pi)) @ rotation
+
+
+def arrange(
+    rng: Generator, count: int, source: ShapeSource = HOUSEHOLD, gap: float = 0.0, stacking: float = 0.0
+) -> Scene:
+    """Objects pushed together, up to `gap` of their size apart. Each lands on the others with chance `stacking`."""
+    shapes = [source(rng) for _ in range(count)]
+    size = max(shape.scale for shape in shapes)
+    cell = size * (4 + 3 * np.sqrt(count) * (1 + gap)) / MAP_CELLS
+    heights = np.zeros((MAP_CELLS, MAP_CELLS))
+
+    def cells_under(points: np.ndarray) -> tuple[np.ndarray, ...]:
+        return tuple((points[:, :2] / cell + MAP_CELLS / 2).clip(0, MAP_CELLS - 1).astype(int).T)
+
+    placed: list[Placed] = []
+    for shape in shapes:
+        stacked = bool(placed) and rng.random() < stacking
+        rotation = _resting_rotation(rng, shape)
+        if rng.random() < (0.55 if stacked else 0.04):
+            rotation = Rotation.from_rotvec(rng.normal(0, 0.35, 3)).as_matrix() @ rotation
+        pose = stand(shape, 0, 0, rotation).world_from_shape
+        if placed:
+            pose[:2, 3] = placed[rng.integers(len(placed))].world_from_shape[:2, 3]
+        outward = turn_about_z(rng.uniform(0, 2 * np.pi))[:, 0]
+        pose[:3, 3] += outward * size * (rng.uniform(0, 0.5) if stacked else rng.uniform(0, 4) * gap)
+        probes = at_most(shape.shell, 800) @ rotation.T
+        for _ in range(MAP_CELLS):
+            lift = (heights[cells_under(probes + pose[:3, 3])] - probes[:, 2] - pose[2, 3]).max()
+            if lift <= (0.9 * size if stacked else 0):  # higher stacks would topple
+                break
+            pose[:3, 3] += outward * 2 * cell
+        pose[2, 3] += max(lift, 0)
+        shell = apply(pose, shape.shell)
+        np.maximum.at(heights, cells_under(shell), shell[:, 2] + shape.scale * STEP / 2)
+        placed.append(Placed(shape, pose))
+    return Scene(placed)

@@ -1,0 +1,78 @@
+"""What real depth cameras and segmenters do to a clean image."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.random import Generator
+
+from ff_ros.geometry.camera import Camera
+from ff_ros.simulation.families import log_uniform
+from ff_ros.simulation.render import FARTHEST
+
+
+def _smooth_noise(rng: Generator, shape: tuple[int, ...], period: float) -> np.ndarray:
+    """Noise of about unit size that varies over `period` pixels."""
+    cells = rng.standard_normal((1, 1, *(int(side / period) + 2 for side in shape)), np.float32)
+    return 1.4 * F.interpolate(torch.from_numpy(cells), shape, mode="bilinear")[0, 0].numpy()
+
+
+def _around(image: np.ndarray, combine: np.ufunc) -> np.ndarray:
+    """`combine` over each pixel's 3x3 neighbourhood."""
+    padded = np.pad(image, 1, "edge")
+    rows = combine(combine(padded[:-2], padded[1:-1]), padded[2:])
+    return combine(combine(rows[:, :-2], rows[:, 1:-1]), rows[:, 2:])
+
+
+def _displaced(image: np.ndarray, down: np.ndarray | float, right: np.ndarray | float) -> np.ndarray:
+    height, width = image.shape
+    rows = (np.arange(height, dtype=np.float32)[:, None] + down + 0.5).clip(0, height - 1).astype(np.int32)
+    columns = (np.arange(width, dtype=np.float32) + right + 0.5).clip(0, width - 1).astype(np.int32)
+    return image.take(rows * width + columns)
+
+
+def sense(rng: Generator, clean: np.ndarray, camera: Camera, severity: float = 1.0) -> np.ndarray:
+    """Depth with ragged and smeared edges, range noise, disparity steps, shadows and holes."""
+    shape, blur = clean.shape, camera.width / 320
+    depth = np.where(clean > 0, clean, np.float32(FARTHEST))
+    wobble = log_uniform(rng, 0.1, 0.8) * blur * severity
+    depth = _displaced(depth, *(wobble * _smooth_noise(rng, shape, 3 * blur) for _ in range(2)))
+    if rng.random() < 0.12:
+        depth = _around(depth, np.minimum)
+    steepness = (_around(depth, np.maximum) - _around(depth, np.minimum)) * (camera.fx / 2) / depth
+    lost = depth >= FARTHEST
+    if rng.random() < 0.5:
+        lost |= (steepness > log_uniform(rng, 2.5, 12)) & (_smooth_noise(rng, shape, 6 * blur) > rng.uniform(-1.5, 0.7))
+    if rng.random() < 0.3:
+        lost |= _smooth_noise(rng, shape, log_uniform(rng, 3, 14) * blur) > rng.uniform(0.9, 2.2) / severity
+    if rng.random() < 0.55:
+        lost |= _projector_shadow(depth, camera.fx * rng.uniform(0.015, 0.075), rng.choice([-1, 1]))
+    if rng.random() < 0.3:
+        depth = depth + rng.random() * (_around(depth, np.add) / 9 - depth)
+
+    # Stereo error grows with the square of range. Sensors that are used from afar are quieter.
+    typical = float(np.median(depth[::8, ::8]))
+    growth = severity * np.minimum(depth / typical, 3) ** 2 * min(typical, 2.5)
+    noise = log_uniform(rng, 1e-4, 1.2e-3) * rng.standard_normal(shape, np.float32)
+    noise += log_uniform(rng, 2e-4, 1.8e-3) * _smooth_noise(rng, shape, log_uniform(rng, 2, 6) * blur)
+    noise += log_uniform(rng, 2e-4, 1.5e-3) * _smooth_noise(rng, shape, log_uniform(rng, 10, 50) * blur)
+    inverse_step = severity * log_uniform(rng, 3e-4, 4e-3) / max(typical, 1.0)
+    depth = 1 / (np.maximum(np.rint(1 / (np.maximum(depth + growth * noise, 0.01) * inverse_step)), 1) * inverse_step)
+    return np.where(lost, 0, depth.round(3)).astype(np.float32)
+
+
+def _projector_shadow(depth: np.ndarray, focal_baseline: float, side: int) -> np.ndarray:
+    """The pixels that a second lens, to one side, cannot see."""
+    column = np.arange(depth.shape[1], dtype=np.float32) + focal_baseline / depth[:, ::side]
+    return (column < np.maximum.accumulate(column, axis=1) - 0.7)[:, ::side]
+
+
+def mislabel(rng: Generator, labels: np.ndarray) -> np.ndarray:
+    """Masks that slip against the depth, and are a little too tight or too wide."""
+    if rng.random() < 0.5:
+        labels = _displaced(labels, *rng.normal(0, 0.9, 2))
+    chance = rng.random()
+    if chance < 0.12:
+        return np.where(_around(labels, np.minimum) == labels, labels, 0)
+    if chance < 0.24:
+        return np.where(labels > 0, labels, _around(labels, np.maximum))
+    return labels

@@ -1,0 +1,21 @@
+"""The diffusion objective, shared by every preset and by both kinds of supervision."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ff_ros.completion.diffusion import add_noise, condition, training_levels
+from ff_ros.completion.spec import ModelSpec
+
+
+def denoise(network: nn.Module, spec: ModelSpec, evidence: Tensor, clean: Tensor) -> Tensor:
+    """The network's logits for `clean`, noised to random levels."""
+    snr = training_levels(spec, len(clean)).to(clean.device)
+    with torch.autocast("cuda", torch.bfloat16, enabled=clean.is_cuda):
+        return network(condition(evidence, spec), add_noise(clean, snr, torch.randn_like(clean)), snr).float()
+
+
+def occupancy_loss(logits: Tensor, target: Tensor, counted: Tensor | None = None) -> Tensor:
+    """Cross-entropy over the counted voxels. Thin and small shapes weigh nearly as much as bulky ones."""
+    each = F.binary_cross_entropy_with_logits(logits, target, counted, reduction="none").mean((1, 2, 3))
+    return (each * (0.04 / (target.mean((1, 2, 3)) + 0.01)).sqrt()).mean()

@@ -1,0 +1,186 @@
+"""The training loop that every model shares: progress, atomic saves, resuming and torchrun."""
+
+import copy
+import os
+import shlex
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+from tqdm import tqdm
+
+from ff_ros.errors import InputError
+from ff_ros.hardware import choose_device, describe
+from ff_ros.model_file import ModelFile, Run
+from ff_ros.training.optimiser import Optimiser
+
+Batch = TypeVar("Batch")
+Seed = tuple[int, ...]
+
+WARM_UP_STEPS = 40
+COOLING_SHARE = 0.7  # of the run, over which the rate falls to nothing
+LARGEST_GRADIENT = 0.3
+
+
+@dataclass(frozen=True)
+class Plan:
+    out: Path  # the checkpoint goes beside it
+    minutes: float = 60.0
+    steps: int | None = None  # where given, this ends the run instead of `minutes`
+    rate: float = 2e-3
+    seed: int = 0
+    device: str = "auto"
+    workers: int = 0
+    save_every_s: float = 60.0
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.out.with_name(self.out.name + ".checkpoint")
+
+    def progress(self, step: int, seconds: float) -> float:
+        return step / self.steps if self.steps else seconds / (60 * self.minutes)
+
+
+def is_leader() -> bool:
+    """Under torchrun, only the first process reports and writes."""
+    return os.environ.get("RANK", "0") == "0"
+
+
+def train(
+    network: nn.Module,
+    batches: Callable[[Seed], Iterator[Batch]],
+    loss_of: Callable[[nn.Module, Batch, float], Tensor],
+    save: Callable[[nn.Module, Run], None],
+    plan: Plan,
+) -> Run:
+    """Train until the plan ends, carrying on from its checkpoint if there is one.
+
+    `batches` gives an endless stream from a seed. `loss_of` also gets the progress, from 0 to 1. `save` is called
+    now and then with the running average of the weights, which `network` holds in the end.
+    """
+    with _process_group(plan.device) as device:
+        network.to(device).train()
+        if dist.is_initialized():
+            for tensor in network.state_dict().values():
+                dist.broadcast(tensor, 0)
+        average, optimiser = copy.deepcopy(network), Optimiser(network)
+        state = optimiser.state | network.state_dict(prefix="network.") | average.state_dict(prefix="average.")
+        step, seconds = _resume(plan.checkpoint, state)
+        seed = (plan.seed, step, int(os.environ.get("RANK", "0")))
+        torch.manual_seed(hash(seed) % 2**63)
+        loader = DataLoader(_Stream(batches, seed), batch_size=None, collate_fn=_as_it_is, num_workers=plan.workers)
+        began, saved, losses = time.monotonic() - seconds, time.monotonic(), []
+        progress = plan.progress(step, seconds)
+        layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
+        with tqdm(total=1.0, initial=min(progress, 1), bar_format=layout, disable=not is_leader(), mininterval=2) as bar:
+            for batch in loader:
+                step += 1
+                losses.append(_backward(network, loss_of(network, batch, progress)))
+                cooling = 0.01 + max(1 - progress, 0) / COOLING_SHARE
+                optimiser.step(plan.rate * min(1, step / WARM_UP_STEPS, cooling), step)
+                _follow(average, network, max(0.01, 10 / (step + 9)))
+                seconds = _agreed(time.monotonic() - began, device)
+                progress = plan.progress(step, seconds)
+                bar.update(min(progress, 1) - bar.n)
+                if progress >= 1 or time.monotonic() - saved > plan.save_every_s:
+                    run = Run(_command(), _hardware(device), step, round(seconds / 60, 2))
+                    bar.set_postfix(step=step, loss=f"{torch.stack(losses).nanmean():.5f}")
+                    saved, losses = time.monotonic(), []
+                    if is_leader():
+                        ModelFile("checkpoint", {"step": step, "seconds": seconds}, state).write(plan.checkpoint)
+                        save(average, run)
+                if progress >= 1:
+                    break
+        if is_leader():
+            plan.checkpoint.unlink()
+    network.load_state_dict(average.state_dict())
+    network.eval()
+    return run
+
+
+class _Stream(IterableDataset):
+    def __init__(self, batches: Callable[[Seed], Iterator], seed: Seed) -> None:
+        self.batches, self.seed = batches, seed
+
+    def __iter__(self) -> Iterator:
+        worker = get_worker_info()
+        return self.batches((*self.seed, worker.id if worker else 0))
+
+
+def _as_it_is(batch: Batch) -> Batch:
+    return batch
+
+
+@contextmanager
+def _process_group(device_name: str) -> Iterator[torch.device]:
+    device, launched = choose_device(device_name), "LOCAL_RANK" in os.environ
+    if launched and device.type == "cuda":
+        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        torch.cuda.set_device(device)
+    if launched:
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    torch.set_flush_denormal(True)  # tiny gradients would slow a CPU several times over
+    try:
+        yield device
+    finally:
+        torch.set_flush_denormal(False)
+        if launched:
+            dist.destroy_process_group()
+
+
+def _resume(checkpoint: Path, state: dict[str, Tensor]) -> tuple[int, float]:
+    """Fill `state` from the checkpoint, and return the steps and seconds already spent."""
+    if not checkpoint.exists():
+        return 0, 0.0
+    file = ModelFile.read(checkpoint, "checkpoint")
+    if {name: each.shape for name, each in file.tensors.items()} != {name: each.shape for name, each in state.items()}:
+        raise InputError(f"{checkpoint} belongs to another architecture; delete it or choose another output")
+    for name, tensor in state.items():
+        tensor.copy_(file.tensors[name])
+    if is_leader():
+        tqdm.write(f"resuming from step {file.architecture['step']}", sys.stderr)
+    return file.architecture["step"], file.architecture["seconds"]
+
+
+def _backward(network: nn.Module, loss: Tensor) -> Tensor:
+    network.zero_grad()
+    loss.backward()
+    gradients = [weight.grad.nan_to_num_(0, 0, 0) for weight in network.parameters() if weight.grad is not None]
+    if dist.is_initialized():
+        flat = torch.cat([gradient.flatten() for gradient in gradients]) / dist.get_world_size()
+        dist.all_reduce(flat)
+        for gradient, mean in zip(gradients, flat.split([each.numel() for each in gradients]), strict=True):
+            gradient.copy_(mean.view_as(gradient))
+    nn.utils.clip_grad_norm_(network.parameters(), LARGEST_GRADIENT)
+    return loss.detach()
+
+
+def _follow(average: nn.Module, network: nn.Module, share: float) -> None:
+    for mean, latest in zip(average.state_dict().values(), network.state_dict().values(), strict=True):
+        mean.copy_(mean.lerp(latest, share) if mean.is_floating_point() else latest)
+
+
+def _agreed(seconds: float, device: torch.device) -> float:
+    """The leader's clock, so that all processes stop at the same step."""
+    if not dist.is_initialized():
+        return seconds
+    shared = torch.tensor(seconds, device=device)
+    dist.broadcast(shared, 0)
+    return float(shared)
+
+
+def _command() -> str:
+    """The command line, with paths cut to their last part: models get passed on, and folder names are private."""
+    return shlex.join(["ff_ros", *(Path(word).name if os.sep in word else word for word in sys.argv[1:])])
+
+
+def _hardware(device: torch.device) -> str:
+    return f"{dist.get_world_size()} x {describe(device)}" if dist.is_initialized() else describe(device)
