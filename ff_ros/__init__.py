@@ -1,0 +1,33 @@
+"""Whole shapes from a depth camera, and broken objects reassembled. docs/python.md describes these names."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ff_ros.errors import InputError
+    from ff_ros.geometry.camera import Camera
+    from ff_ros.geometry.cloud_frame import frame_from_cloud
+    from ff_ros.geometry.frame import Frame
+    from ff_ros.io.frame_files import read_frame
+    from ff_ros.pipeline import Pipeline
+    from ff_ros.result import Result, SceneObject
+
+__all__ = ["Camera", "Frame", "InputError", "Pipeline", "Result", "SceneObject", "frame_from_cloud", "read_frame"]
+
+# Imported on first use: torch takes a second to load, and `ff_ros --help` does not need it.
+_HOMES = {
+    "Camera": "geometry.camera",
+    "Frame": "geometry.frame",
+    "InputError": "errors",
+    "Pipeline": "pipeline",
+    "Result": "result",
+    "SceneObject": "result",
+    "frame_from_cloud": "geometry.cloud_frame",
+    "read_frame": "io.frame_files",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ff_ros' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"ff_ros.{_HOMES[name]}"), name)

@@ -4,7 +4,7 @@ Noise levels are amplitude signal-to-noise ratios, which makes DDPM's ancestral 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -47,26 +47,25 @@ def condition(evidence: Tensor, spec: ModelSpec) -> Tensor:
 def known_bounds(evidence: Tensor, spec: ModelSpec) -> tuple[Tensor, Tensor]:
     """The least and the most occupancy that the measurements allow."""
     near = evidence[..., Channel.MEASURED]
-    if spec.voxel_m:
-        least = near.sign()
-    else:
-        # Occupancy falls from 1 to 0 over two voxels, and is one half on the surface.
-        least = near / 2
+    # The paper's voxels are occupied or not. Ours fall from 1 to 0 over two voxels, with one half on the surface.
+    least = near.sign() if spec.voxel_m else near / 2
     empty = torch.maximum(evidence[..., Channel.FREE], evidence[..., Channel.UNDERGROUND]) >= 1
     return least, (~empty | (near > 0)).to(near.dtype)
 
 
-def sample(denoiser: Denoiser, spec: ModelSpec, evidence: Tensor, steps: int, noise: Callable[[], Tensor]) -> Tensor:
+def sample(denoiser: Denoiser, spec: ModelSpec, evidence: Tensor, steps: int, noise: Iterator[Tensor]) -> Tensor:
     """One step gives each voxel's probability; more steps draw one plausible shape."""
     evidence = condition(evidence, spec)
     least, most = known_bounds(evidence, spec)
     levels = sampling_levels(spec, steps)
-    signal = levels[0] * noise() if levels[0] else torch.zeros_like(least)  # 2 snr^2 occupancy + snr noise
+    signal = torch.zeros_like(least)  # 2 snr^2 occupancy + snr noise
+    if levels[0] > 0:
+        signal = signal + levels[0] * next(noise)
     for step, snr in enumerate(levels):
         noisy = signal / (max(snr, 1e-9) * math.sqrt(1 + snr**2))
         logits = denoiser(evidence, noisy, signal.new_full((len(signal),), snr))
         occupancy = logits.float().sigmoid().clamp(least, most)
         if step + 1 < steps:
             gain = levels[step + 1] ** 2 - snr**2
-            signal = signal + 2 * gain * occupancy + math.sqrt(gain) * noise()
+            signal = signal + 2 * gain * occupancy + math.sqrt(gain) * next(noise)
     return occupancy

@@ -1,11 +1,13 @@
 """What has been seen of one object."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
 
 from ff_ros.geometry.camera import Camera
+from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.plane import Plane
 from ff_ros.geometry.transforms import apply
 
@@ -22,8 +24,8 @@ class View:
     label: int
     camera: Camera
     world_from_optical: np.ndarray
-    pixels: tuple[np.ndarray, np.ndarray]  # rows and columns of the mask, less its leaks
-    points: np.ndarray  # those pixels in the world
+    points: np.ndarray  # the mask's pixels, less its leaks, in the world
+    colors: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -31,18 +33,14 @@ class Observation:
     views: tuple[View, ...]  # newest first
     support: Plane | None
 
-    @property
+    @cached_property
     def points(self) -> np.ndarray:
         return np.concatenate([view.points for view in self.views])
 
-    def with_views(self, *views: View) -> "Observation":
-        return replace(self, views=views)
 
-
-def views_of(
-    depth: np.ndarray, labels: np.ndarray, camera: Camera, world_from_optical: np.ndarray, support: Plane | None
-) -> dict[int, View]:
-    """A view of each labelled object that has enough depth."""
+def views_of(frame: Frame, labels: np.ndarray, support: Plane | None) -> dict[int, View]:
+    """A view of each labelled object that has enough depth. `support` is in the world."""
+    depth, camera, world_from_optical = frame.depth, frame.camera, frame.world_from_optical
     ground = support.transformed(np.linalg.inv(world_from_optical)) if support else None
     views = {}
     for label, window in enumerate(ndimage.find_objects(labels), 1):
@@ -52,10 +50,9 @@ def views_of(
         points = camera.points_at(rows, columns, depth[window])
         kept = _without_leaks(labels[window] == label, points, camera, ground)
         if kept.sum() >= FEWEST_PIXELS:
-            rows, columns = np.nonzero(kept)
-            pixels = rows + window[0].start, columns + window[1].start
+            colors = frame.colors_at(window, kept)
             in_world = apply(world_from_optical, points[kept])
-            views[label] = View(depth, labels, label, camera, world_from_optical, pixels, in_world)
+            views[label] = View(depth, labels, label, camera, world_from_optical, in_world, colors)
     return views
 
 
@@ -74,14 +71,16 @@ def _without_leaks(mask: np.ndarray, points: np.ndarray, camera: Camera, ground:
         smooth[second] &= ~jump
     if smooth.sum() < max(FEWEST_PIXELS, 0.2 * valid.sum()):
         return valid
-    patches, count = ndimage.label(smooth, np.ones((3, 3)))
+    patches, count = ndimage.label(smooth)
     inland = ndimage.distance_transform_cdt(np.pad(mask, 1))[1:-1, 1:-1]
     rim = max(1, min(0.25 * inland.max(), camera.fx / 130))
     sizes = np.bincount(patches[smooth], minlength=count + 1)
     cores = np.bincount(patches[smooth & (inland > rim)], minlength=count + 1)
-    trusted = ((cores > 0.2 * sizes) & (sizes > 0.004 * sizes.sum())) | (sizes == sizes.max())
-    # A thin part that has no core, such as a handle, is no farther off than the body.
+    cored = cores > 0.2 * sizes
+    trusted = (cored & (sizes > 0.1 * sizes.sum())) | (sizes == sizes.max())
+    # A small patch must be near the body. One without a core, such as a handle, must be no farther off than it.
     body = depth[trusted[patches]]
+    leeway = np.where(cored & (sizes > 0.015 * sizes.sum()), 0.6 * max(mask.shape) * body.mean() / camera.fx, 0)
     middle = np.bincount(patches[smooth], depth[smooth], count + 1) / sizes.clip(1)
-    level = (middle > body.min()) & (middle < body.max()) & (sizes > 0.01 * sizes.sum())
-    return (trusted | level)[patches]
+    near = (middle > body.min() - leeway) & (middle < body.max() + leeway) & (sizes > 0.005 * sizes.sum())
+    return (trusted | near)[patches]

@@ -77,7 +77,7 @@ class PatchNetwork(nn.Module):
 
     def forward(self, evidence: Tensor, noisy: Tensor, snr: Tensor) -> Tensor:
         """Logits of the clean occupancy (batch, x, y, z), from evidence (batch, x, y, z, Channel)."""
-        level = (snr + self.snr_floor).log()[:, None] * 0.2 * 1.6 ** torch.arange(8, device=snr.device)
+        level = (snr + self.snr_floor).log()[:, None] * 0.2 * torch.logspace(0, 7, 8, base=1.6, device=snr.device)
         time = self.time(torch.cat([level.sin(), level.cos()], -1))
         # At zero SNR the noise carries nothing, so it is switched off and the first step is deterministic.
         noisy = noisy * (snr > 0)[:, None, None, None]

@@ -47,3 +47,8 @@ class Camera:
         """The camera of `image[::step, ::step]`."""
         width, height = math.ceil(self.width / step), math.ceil(self.height / step)
         return Camera(width, height, self.fx / step, self.fy / step, self.cx / step, self.cy / step)
+
+
+def depth_tolerance(depth: np.ndarray) -> np.ndarray:
+    """How far two readings of one surface may differ, in metres. Stereo error grows with the square of range."""
+    return 0.003 + 0.003 * depth**2

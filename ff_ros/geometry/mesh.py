@@ -1,6 +1,7 @@
 """Triangle meshes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from skimage.measure import marching_cubes
@@ -16,14 +17,18 @@ class Mesh:
     def transformed(self, target_from_source: np.ndarray) -> "Mesh":
         return Mesh(apply(target_from_source, self.vertices), self.faces)
 
+    @cached_property
     def area_vectors(self) -> np.ndarray:
         """Each face's outward normal times its area."""
         a, b, c = (self.vertices.take(corner, axis=0) for corner in self.faces.T)
         return np.cross(b - a, c - a) / 2
 
+    def area(self) -> float:
+        return float(np.linalg.norm(self.area_vectors, axis=1).sum())
+
     def sample(self, count: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """Points spread evenly by area, and their normals."""
-        rng, vectors = np.random.default_rng(seed), self.area_vectors()
+        rng, vectors = np.random.default_rng(seed), self.area_vectors
         area = np.linalg.norm(vectors, axis=1).cumsum()
         chosen = np.searchsorted(area, (np.arange(count) + 0.5) / count * area[-1])
         weights = rng.dirichlet(np.ones(3), count)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ff_ros.geometry.camera import Camera, depth_tolerance
+from ff_ros.geometry.points import at_most
 from ff_ros.geometry.transforms import unit
 
 
@@ -31,10 +33,27 @@ def fit_plane(points: np.ndarray) -> Plane:
     return Plane(normal, float(normal @ centre))
 
 
-def dominant_plane(points: np.ndarray, tolerance: float, tries: int = 64) -> tuple[Plane, float]:
-    """The plane that holds most points, by RANSAC with a fixed seed, and the share that it holds."""
-    a, b, c = points[np.random.default_rng(0).integers(len(points), size=(3, tries))]
+def planes_through(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Normals and offsets of planes through random triples, facing the origin. The seed is fixed."""
+    a, b, c = points[np.random.default_rng(0).integers(len(points), size=(3, count))]
     normals = unit(np.cross(b - a, c - a))
-    inliers = (np.abs(points @ normals.T - (normals * a).sum(1)) < tolerance) & normals.any(1)
-    best = inliers[:, inliers.sum(0).argmax()]
+    offsets = (normals * a).sum(1)
+    return np.where(offsets[:, None] > 0, -normals, normals), -np.abs(offsets)
+
+
+def dominant_plane(points: np.ndarray, tolerance: float, tries: int = 64) -> tuple[Plane, float]:
+    """The plane that holds most points, by RANSAC, and the share that it holds."""
+    normals, offsets = planes_through(points, tries)
+    inliers = (np.abs(normals @ points.T - offsets[:, None]) < tolerance) & normals.any(1, keepdims=True)
+    best = inliers[inliers.sum(1).argmax()]
     return fit_plane(points[best] if best.any() else points), float(best.mean())
+
+
+def largest_plane(depth: np.ndarray, camera: Camera) -> Plane:
+    points = at_most(camera.decimated(4).unproject(depth[::4, ::4])[depth[::4, ::4] > 0], 1500)
+    if len(points) < 3:
+        return Plane(np.array([0, 0, -1.0]), 0.0)
+    tolerance = float(depth_tolerance(np.median(points[:, 2])))
+    plane, _ = dominant_plane(points, tolerance, tries=128)
+    near = np.abs(plane.height(points)) < tolerance
+    return fit_plane(points[near]) if near.any() else plane

@@ -62,13 +62,21 @@ def _resting_rotation(rng: Generator, shape: Shape) -> np.ndarray:
         # Of two ways to fall, the one that leaves it lower is the likelier.
         falls = [Rotation.from_rotvec(np.eye(3)[axis] * rng.integers(1, 4) * np.pi / 2).as_matrix() for axis in (0, 1)]
         rotation = min(falls, key=lambda fall: np.ptp(shape.shell[::8] @ fall[2]))
-    return turn_about_z(rng.uniform(0, 2 * np.pi)) @ rotation
+    return rotation
 
 
 def arrange(
-    rng: Generator, count: int, source: ShapeSource = HOUSEHOLD, gap: float = 0.0, stacking: float = 0.0
+    rng: Generator,
+    count: int,
+    source: ShapeSource = HOUSEHOLD,
+    gap: float = 0.0,
+    stacking: float = 0.0,
+    squared: bool = False,
 ) -> Scene:
-    """Objects pushed together, up to `gap` of their size apart. Each lands on the others with chance `stacking`."""
+    """Objects pushed together, up to `gap` of their size apart. Each lands on the others with chance `stacking`.
+
+    Squared objects are lined up, as a person would put them down.
+    """
     shapes = [source(rng) for _ in range(count)]
     size = max(shape.scale for shape in shapes)
     cell = size * (4 + 3 * np.sqrt(count) * (1 + gap)) / MAP_CELLS
@@ -80,8 +88,9 @@ def arrange(
     placed: list[Placed] = []
     for shape in shapes:
         stacked = bool(placed) and rng.random() < stacking
-        rotation = _resting_rotation(rng, shape)
-        if rng.random() < (0.55 if stacked else 0.04):
+        yaw = rng.integers(4) * np.pi / 2 + rng.normal(0, 0.12) if squared else rng.uniform(0, 2 * np.pi)
+        rotation = turn_about_z(yaw) @ _resting_rotation(rng, shape)
+        if not squared and rng.random() < (0.55 if stacked else 0.04):
             rotation = Rotation.from_rotvec(rng.normal(0, 0.35, 3)).as_matrix() @ rotation
         pose = stand(shape, 0, 0, rotation).world_from_shape
         if placed:

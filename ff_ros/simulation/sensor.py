@@ -60,6 +60,12 @@ def sense(rng: Generator, clean: np.ndarray, camera: Camera, severity: float = 1
     return np.where(lost, 0, depth.round(3)).astype(np.float32)
 
 
+def warped(rng: Generator, depth: np.ndarray) -> np.ndarray:
+    """Depth with the slow swell of a calibration that is a little off."""
+    swell = log_uniform(rng, 2e-4, 3e-3) * _smooth_noise(rng, depth.shape, depth.shape[1] * rng.uniform(0.2, 0.6))
+    return depth * (1 + swell)
+
+
 def _projector_shadow(depth: np.ndarray, focal_baseline: float, side: int) -> np.ndarray:
     """The pixels that a second lens, to one side, cannot see."""
     column = np.arange(depth.shape[1], dtype=np.float32) + focal_baseline / depth[:, ::side]

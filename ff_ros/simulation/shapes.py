@@ -99,6 +99,15 @@ HOUSEHOLD = Catalogue(
         Family(families.bracket, 4, 0.8, (0.07, 0.2)),
     )
 )
+GROCERIES = Catalogue(
+    (
+        Family(families.box, 10, 1.0, (0.06, 0.3)),
+        Family(families.can, 3, 0.75, (0.06, 0.2)),
+        Family(families.bottle, 1, 0.7, (0.12, 0.28)),
+        Family(families.cup, 1, 0.9, (0.07, 0.15)),
+        Family(families.bowl, 1, 0.9, (0.12, 0.25)),
+    )
+)
 FURNITURE = Catalogue(
     (
         Family(furniture.seat, 5, 1.0, (0.75, 1.2)),

@@ -12,6 +12,7 @@ from ff_ros.completion.evidence import Sightings, batched, sight
 from ff_ros.completion.grid import Grid, place_grid
 from ff_ros.completion.observation import Observation, View, views_of
 from ff_ros.completion.spec import ModelSpec
+from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.plane import Plane
 from ff_ros.geometry.transforms import apply, unit
 from ff_ros.simulation.filming import random_camera, random_scene
@@ -51,7 +52,7 @@ def _film(rng: Generator, scene: Scene, support: Plane | None, width: int) -> di
         labels = labels * ((height > rng.uniform(0.002, 0.008)) & (depth > 0))
     if rng.random() < 0.04:  # a cloud of the objects alone
         depth = depth * (labels > 0)
-    return views_of(depth, labels, camera, pose, support)
+    return views_of(Frame(depth, camera, world_from_sensor=pose), labels, support)
 
 
 def occupancy_of(placed: Placed, grid: Grid) -> np.ndarray:

@@ -1,0 +1,59 @@
+"""`ff_ros complete`."""
+
+import argparse
+import sys
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from ff_ros.cli.settings_options import add_settings_arguments, settings_from
+from ff_ros.errors import InputError
+from ff_ros.settings import NodeSettings, PipelineSettings
+
+SEQUENCE_RATE_HZ = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="a frame folder, a folder of them, or a cloud file")
+    add("--out", type=Path, required=True, metavar="DIR", help="results go to DIR/<input name>/")
+    add("--use-labels", action="store_true", help="take masks and ids from each folder's labels.png")
+    add("--sequence", action="store_true", help="the inputs are one recording: keep ids, and fuse posed views")
+    add_settings_arguments(parser, PipelineSettings)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from ff_ros.io.frame_files import frame_folders, read_frame
+    from ff_ros.io.result_files import write_result
+    from ff_ros.pipeline import Pipeline
+
+    settings = settings_from(arguments, NodeSettings, "completion")
+    inputs = [path for given in arguments.inputs for path in frame_folders(given) or [given]]
+    folders = result_folders(inputs, arguments.out)
+    pipeline, failures = Pipeline(settings), 0
+    for index, (path, folder) in enumerate(zip(inputs, folders, strict=True)):
+        try:
+            frame = read_frame(path, arguments.use_labels)
+            if arguments.sequence:
+                result = pipeline.update(replace(frame, stamp=index / SEQUENCE_RATE_HZ))
+            else:
+                result = pipeline.complete(replace(frame, world_from_sensor=None))
+        except InputError as error:
+            print(f"{path}: {error}", file=sys.stderr)
+            failures += 1
+            continue
+        write_result(folder, result, settings)
+        print(f"{folder}: {len(result.objects)} objects in {sum(result.seconds.values()):.2f} s")
+    return 1 if failures else 0
+
+
+def result_folders(inputs: list[Path], out: Path) -> list[Path]:
+    """A folder for each input, refusing any that would overwrite another result or an input."""
+    names = [path.resolve().name if path.is_dir() else path.stem for path in inputs]
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{count} inputs are called {name!r}, and their results would overwrite each other")
+    folders = [out.expanduser() / name for name in names]
+    if clash := next((folder for folder in folders if (folder / "depth.png").exists()), None):
+        raise InputError(f"{clash} is a frame folder, and results would overwrite its labels; choose another --out")
+    return folders

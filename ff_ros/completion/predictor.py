@@ -1,0 +1,69 @@
+"""Occupancy for a batch of observations: evidence, denoiser and sampler, all on one device."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ff_ros.completion.cuda_graph import Replayed
+from ff_ros.completion.diffusion import sample
+from ff_ros.completion.evidence import Sightings, batched, evidence_of, sight
+from ff_ros.completion.grid import Grid, place_grid
+from ff_ros.completion.model import Model
+from ff_ros.completion.observation import Observation
+
+BATCH = 8
+MOST_GROWTHS = 2
+MOST_GRAPHED_STEPS = 16  # a graph holds the noise of all its steps
+OVERFLOWING_VOXELS = 3
+
+
+@dataclass(frozen=True)
+class Occupancy:
+    grid: Grid
+    chance: np.ndarray  # (x, y, z)
+
+    def overflows(self) -> bool:
+        inside = self.chance > 0.5
+        return np.count_nonzero(inside) - np.count_nonzero(inside[1:-1, 1:-1, 1:-1]) >= OVERFLOWING_VOXELS
+
+
+class Predictor:
+    def __init__(self, model: Model, device: torch.device) -> None:
+        self.spec, self._device = model.spec, device
+        self._network = model.network.to(device, memory_format=torch.channels_last_3d).eval()  # type: ignore[call-overload]
+        self._replayed = Replayed(self._from_tensors, device) if device.type == "cuda" else None
+
+    def predict(self, observations: Sequence[Observation], steps: int, seed: int = 0) -> list[Occupancy]:
+        """Every object gets the same noise from `seed`, so none depends on what shares its batch."""
+        grids = {index: place_grid(each, self.spec) for index, each in enumerate(observations)}
+        found: dict[int, Occupancy] = {}
+        for _ in range(1 if self.spec.voxel_m else 1 + MOST_GROWTHS):
+            waiting = sorted(grids, key=lambda index: len(observations[index].views))
+            for start in range(0, len(waiting), BATCH):
+                batch = waiting[start : start + BATCH]
+                chances = self._run([sight(observations[index], grids[index]) for index in batch], steps, seed)
+                found |= {index: Occupancy(grids[index], chances[n].numpy()) for n, index in enumerate(batch)}
+            grids = {index: grid.grown() for index, grid in grids.items() if found[index].overflows()}
+        return [found[index] for index in range(len(observations))]
+
+    @torch.inference_mode()
+    def _run(self, items: list[Sightings], steps: int, seed: int) -> Tensor:
+        generator = torch.Generator().manual_seed(seed)
+        noise = (torch.randn((1, *[self.spec.resolution] * 3), generator=generator) for _ in range(steps))
+        if self._replayed is None or steps > MOST_GRAPHED_STEPS:
+            return self._sample(batched(items).to(self._device), steps, (each.to(self._device) for each in noise)).cpu()
+        padding = 2 ** (len(items) - 1).bit_length() - len(items)  # few batch sizes, so few graphs
+        return self._replayed(torch.stack(list(noise)), *batched(items + items[:1] * padding))
+
+    def _from_tensors(self, noise: Tensor, *sightings: Tensor) -> Tensor:
+        return self._sample(Sightings(*sightings), len(noise), iter(noise))
+
+    def _sample(self, sightings: Sightings, steps: int, noise: Iterator[Tensor]) -> Tensor:
+        return sample(self._denoise, self.spec, evidence_of(sightings), steps, noise)
+
+    def _denoise(self, evidence: Tensor, noisy: Tensor, snr: Tensor) -> Tensor:
+        with torch.autocast(self._device.type, torch.float16, enabled=evidence.is_cuda, cache_enabled=False):
+            return self._network(evidence, noisy, snr)

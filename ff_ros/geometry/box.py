@@ -1,0 +1,40 @@
+"""Oriented boxes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ff_ros.geometry.points import at_most
+from ff_ros.geometry.transforms import apply, axes_about, rigid, turn_about_z
+
+YAWS = np.radians(np.arange(-45, 45))
+KEEP_YAW_WITHIN = 1.05  # of the smallest footprint: a round object has no yaw of its own
+
+
+@dataclass(frozen=True)
+class Box:
+    pose: np.ndarray  # frame_from_box, with the origin at the centre
+    size: np.ndarray
+
+    def transformed(self, target_from_source: np.ndarray) -> "Box":
+        return Box(target_from_source @ self.pose, self.size)
+
+    def contains(self, points: np.ndarray) -> np.ndarray:
+        return (np.abs(apply(np.linalg.inv(self.pose), points)) <= self.size / 2).all(-1)
+
+
+def upright_box(points: np.ndarray, up: np.ndarray, previous: Box | None = None) -> Box:
+    """The box with z along `up` and the smallest footprint. x is the longer side, or stays near that of `previous`."""
+    axes = axes_about(up, previous.pose[:3, 1] if previous else (0, 1, 0))
+    flat = at_most(points, 1500) @ axes[:, :2]
+    along = np.ptp(np.stack([np.cos(YAWS), np.sin(YAWS)], 1) @ flat.T, axis=1)
+    across = np.ptp(np.stack([-np.sin(YAWS), np.cos(YAWS)], 1) @ flat.T, axis=1)
+    area = along * across
+    best = area.argmin()
+    if previous is None:
+        axes = axes @ turn_about_z(YAWS[best] + (np.pi / 2 if across[best] > along[best] else 0))
+    elif area[len(YAWS) // 2] > KEEP_YAW_WITHIN * area[best]:
+        axes = axes @ turn_about_z(YAWS[best])
+    local = axes.T @ points.T
+    low, high = local.min(1), local.max(1)
+    return Box(rigid(axes, axes @ (low + high) / 2), high - low)

@@ -1,0 +1,100 @@
+"""One depth image with all that belongs to it. Every kind of input becomes this."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from ff_ros.errors import InputError
+from ff_ros.geometry.box import Box
+from ff_ros.geometry.camera import Camera
+from ff_ros.geometry.lens import resampled
+from ff_ros.limits import FARTHEST_M, LARGEST_ID, check_image_size
+
+
+@dataclass(frozen=True)
+class Frame:
+    depth: np.ndarray  # (height, width): float metres or uint16 millimetres along z; 0, NaN and Inf are unknown
+    camera: Camera
+    color: np.ndarray | None = None  # uint8 RGB
+    labels: np.ndarray | None = None  # (height, width): an id for each object, 0 for the rest
+    exclusion: np.ndarray | None = None  # (height, width): not 0 where no object may be, such as on the robot
+    excluded_boxes: tuple[Box, ...] = ()  # in the sensor's frame
+    world_from_sensor: np.ndarray | None = None  # with it, results are in the world and views are fused
+    stamp: float = 0.0  # seconds
+    sensor_from_optical: np.ndarray = field(default_factory=lambda: np.eye(4))  # clouds come in any axes
+    color_pixels: np.ndarray | None = None  # where `color` is not aligned: each depth pixel's flat index in it
+    splatted: bool = False  # the pixels are not the sensor's own
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "depth", _metres(np.asarray(self.depth)))
+        sized = {"depth": self.depth, "labels": self.labels, "exclusion": self.exclusion}
+        if self.color is not None:
+            if self.color.ndim != 3 or self.color.shape[2] != 3 or self.color.dtype != np.uint8:
+                raise InputError(f"colour must be uint8 (height, width, 3), not {self.color.dtype} {self.color.shape}")
+            sized["colour"] = self.color[..., 0] if self.color_pixels is None else self.color_pixels
+        for name, image in sized.items():
+            if image is not None and image.shape != (self.camera.height, self.camera.width):
+                size = "x".join(map(str, image.shape[::-1]))
+                raise InputError(
+                    f"the {name} image is {size}, but the camera is {self.camera.width}x{self.camera.height}"
+                )
+        if self.labels is not None and (self.labels.dtype.kind not in "iub" or self.labels.max() > LARGEST_ID):
+            raise InputError(f"labels must be whole numbers up to {LARGEST_ID}")
+        if self.world_from_sensor is not None and not _is_rigid(self.world_from_sensor):
+            raise InputError("the camera's pose must be a 4x4 rigid transform")
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """(height, width, 3) in optical axes."""
+        return self.camera.unproject(self.depth)
+
+    @property
+    def world_from_optical(self) -> np.ndarray:
+        """Without a pose, the sensor's frame is the world."""
+        if self.world_from_sensor is None:
+            return self.sensor_from_optical
+        return self.world_from_sensor @ self.sensor_from_optical
+
+    def registered(self, image: np.ndarray) -> np.ndarray:
+        """An image of the colour camera, as the depth camera sees it."""
+        return image if self.color_pixels is None else resampled(image, self.color_pixels)
+
+    def colors_at(self, window: tuple[slice, ...], chosen: np.ndarray) -> np.ndarray | None:
+        """The colours of the chosen pixels within a window of the depth image."""
+        if self.color is None:
+            return None
+        if self.color_pixels is None:
+            return self.color[window][chosen]
+        return resampled(self.color, self.color_pixels[window][chosen])
+
+    def decimated(self, step: int) -> "Frame":
+        """Every `step`th row and column. The colour image stays whole, for detectors."""
+        if step == 1:
+            return self
+        color_pixels = self.color_pixels
+        if self.color is not None and color_pixels is None:
+            color_pixels = np.arange(self.depth.size, dtype=np.int32).reshape(self.depth.shape)
+        images = {"depth": self.depth, "labels": self.labels, "exclusion": self.exclusion, "color_pixels": color_pixels}
+        smaller: dict = {name: image[::step, ::step].copy() for name, image in images.items() if image is not None}
+        return replace(self, camera=self.camera.decimated(step), **smaller)
+
+
+def _metres(depth: np.ndarray) -> np.ndarray:
+    if depth.ndim != 2:
+        raise InputError(f"depth must be (height, width), not {depth.shape}")
+    check_image_size(*depth.shape[::-1])
+    if depth.dtype.kind == "u" and depth.itemsize == 2:
+        return depth.astype(np.float32) / 1000
+    if depth.dtype.kind != "f":
+        raise InputError(f"depth must be float metres or uint16 millimetres, not {depth.dtype}")
+    with np.errstate(invalid="ignore"):
+        return np.where((depth > 0.001) & (depth < FARTHEST_M), depth, 0).astype(np.float32, copy=False)
+
+
+def _is_rigid(matrix: np.ndarray) -> bool:
+    if np.shape(matrix) != (4, 4) or not np.isfinite(matrix).all():
+        return False
+    rotation = matrix[:3, :3]
+    proper = np.allclose(rotation @ rotation.T, np.eye(3), atol=0.01) and np.linalg.det(rotation) > 0
+    return proper and np.allclose(matrix[3], (0, 0, 0, 1))

@@ -1,0 +1,90 @@
+"""frame -> segment -> track -> complete -> objects. The node, the commands and Python all make this one call."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from ff_ros.completion.completer import Completer
+from ff_ros.completion.observation import Observation, views_of
+from ff_ros.errors import InputError
+from ff_ros.geometry.frame import Frame
+from ff_ros.hardware import choose_device
+from ff_ros.result import Result, SceneObject
+from ff_ros.segmentation.by_depth import DepthSegmenter
+from ff_ros.segmentation.by_text import TextSegmenter
+from ff_ros.segmentation.masks import Masks
+from ff_ros.segmentation.scope import allowed_pixels, given_masks, wanted_views
+from ff_ros.segmentation.support import find_support, stands_over
+from ff_ros.settings import PipelineSettings
+from ff_ros.stopwatch import Stopwatch
+from ff_ros.tracking.tracker import Tracker
+
+WORKING_PIXELS = 500_000  # finer images add time and no accuracy
+
+
+class Pipeline:
+    """Give it a settings object, or settings by name. `live` runs text models in the background."""
+
+    def __init__(self, settings: PipelineSettings | None = None, *, live: bool = False, **named: Any) -> None:
+        settings = settings or PipelineSettings()
+        self.settings = settings = settings.checked(settings.model_dump() | named)
+        self.device = choose_device(settings.device)
+        self.prompt = settings.prompt
+        weights = Path(settings.segmentation_weights).expanduser() if settings.segmentation_weights else None
+        self._by_depth = DepthSegmenter(weights, self.device)
+        self._by_text = TextSegmenter(settings, self.device, live)
+        self._tracker = Tracker(settings.max_views, settings.memory)
+        self._completer = Completer(settings, self.device)
+        self._known: dict[int, tuple[str, float]] = {}
+
+    def reset(self) -> None:
+        """Forget all objects, so that the next frame stands alone."""
+        self._tracker.forget()
+        self._completer.forget()
+        self._by_text.forget()
+
+    def complete(self, frame: Frame) -> Result:
+        """The objects in a frame that stands alone."""
+        self.reset()
+        return self.update(frame)
+
+    def update(self, frame: Frame) -> Result:
+        """The objects in the next frame of a stream."""
+        if not frame.depth.any():
+            raise InputError("the depth image has no valid pixels: all are 0, NaN or infinite")
+        if self._tracker.went_back(frame.stamp):
+            self.reset()
+        watch, step = Stopwatch(), math.ceil(math.sqrt(frame.depth.size / WORKING_PIXELS))
+        with watch.timing("segmentation"):
+            working = frame.decimated(step)
+            masks = self._segment(working)
+        with watch.timing("support"):
+            support = find_support(working, masks.labels)
+            support = support.transformed(frame.world_from_optical) if support else None
+        with watch.timing("tracking"):
+            views = wanted_views(views_of(working, masks.labels, support), self.settings)
+            seen = {
+                label: Observation((view,), support if support and stands_over(support, view.points) else None)
+                for label, view in views.items()
+            }
+            labels_are_ids = frame.labels is not None and self.settings.keep_label_ids
+            ids = self._tracker.update(working, masks.labels, seen, labels_are_ids)
+        shapes = self._completer.complete(self._tracker.observations, watch)
+
+        ids = {label: key for label, key in ids.items() if key in shapes}
+        self._known |= {
+            key: (masks.names.get(label, "object"), masks.scores.get(label, 1.0)) for label, key in ids.items()
+        }
+        self._known = {key: self._known.get(key, ("object", 0.0)) for key in sorted(shapes)}
+        found = [SceneObject(key, *about, **vars(shapes[key])) for key, about in self._known.items()]
+        objects = [each for each in found if each.id in ids.values()]
+        hidden = [each for each in found if each.id not in ids.values()]
+        return Result(objects, hidden, support, frame, watch.seconds, masks, ids, step, self.settings.max_range)
+
+    def _segment(self, frame: Frame) -> Masks:
+        allowed = allowed_pixels(frame)
+        if frame.labels is not None:
+            return given_masks(frame.labels, allowed, frame.stamp)
+        if self.prompt.strip():
+            return self._by_text.segment(frame, allowed, self.prompt)
+        return self._by_depth.segment(frame, allowed)

@@ -1,0 +1,103 @@
+"""From pairwise judgements to instances: small patches first, then average linkage, which one leak cannot sway."""
+
+import numpy as np
+from numba import njit
+
+TILE = 8
+SURE = 0.75
+SMALLEST_PATCH = 2
+MOST_PATCHES = 2000
+
+
+def group(foreground: np.ndarray, together: np.ndarray, offsets: np.ndarray, threshold: float) -> np.ndarray:
+    """Labels from a mask (height, width) and the chance (height, width, offset) that two pixels are one object."""
+    patches = _patches(foreground, together)
+    sizes = np.bincount(patches.ravel())
+    sizes[0] = 0
+    kept = np.sort(np.argsort(-sizes, kind="stable")[: min(MOST_PATCHES, np.count_nonzero(sizes >= SMALLEST_PATCH))])
+    renumbered = np.zeros(len(sizes), np.int32)
+    renumbered[kept] = np.arange(1, len(kept) + 1)
+    patches = renumbered[patches]
+    return _link(*_votes(patches, together, offsets, len(kept) + 1), threshold)[patches]
+
+
+@njit(cache=True)
+def _root(parent: np.ndarray, node: int) -> int:
+    while parent[node] != node:
+        node = parent[node]
+    return node
+
+
+@njit(cache=True, nogil=True)
+def _patches(foreground: np.ndarray, together: np.ndarray) -> np.ndarray:
+    """Connected pixels within each tile. The first two offsets are the next column and the next row."""
+    height, width = foreground.shape
+    parent = np.arange(height * width)
+    for row in range(height):
+        for column in range(width):
+            for offset, (r, c) in enumerate(((row, column + 1), (row + 1, column))):
+                inside = r < height and c < width and r // TILE == row // TILE and c // TILE == column // TILE
+                if inside and foreground[row, column] and foreground[r, c] and together[row, column, offset] > SURE:
+                    parent[_root(parent, r * width + c)] = _root(parent, row * width + column)
+    patches = np.zeros((height, width), np.int32)
+    for row in range(height):
+        for column in range(width):
+            if foreground[row, column]:
+                patches[row, column] = _root(parent, row * width + column) + 1
+    return patches
+
+
+@njit(cache=True, nogil=True)
+def _votes(patches: np.ndarray, together: np.ndarray, offsets: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    total, votes = np.zeros((count, count), np.float32), np.zeros((count, count), np.float32)
+    for row in range(patches.shape[0]):
+        for column in range(patches.shape[1]):
+            here = patches[row, column]
+            for n in range(len(offsets) if here else 0):
+                r, c = row + offsets[n, 0], column + offsets[n, 1]
+                if r < patches.shape[0] and 0 <= c < patches.shape[1] and 0 != patches[r, c] != here:
+                    total[here, patches[r, c]] += together[row, column, n]
+                    votes[here, patches[r, c]] += 1
+    return total + total.T, votes + votes.T
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _best_partner(total: np.ndarray, votes: np.ndarray) -> tuple[int, float]:
+    partner, best = 0, 0.0
+    for other in range(len(total)):
+        if total[other] > best * (votes[other] + 0.5):
+            partner, best = other, total[other] / (votes[other] + 0.5)
+    return partner, best
+
+
+@njit(cache=True, nogil=True)
+def _link(total: np.ndarray, votes: np.ndarray, threshold: float) -> np.ndarray:
+    """Merge the pair of groups with the best mean vote until none is good enough. Returns each patch's group."""
+    count = len(total)
+    parent, partner, best = np.arange(count), np.zeros(count, np.int64), np.zeros(count)
+    for node in range(count):
+        partner[node], best[node] = _best_partner(total[node], votes[node])
+    for _ in range(count):
+        keeper = best.argmax()
+        if best[keeper] <= threshold:
+            break
+        gone = partner[keeper]
+        parent[gone], best[gone] = keeper, 0.0
+        _absorb(total, keeper, gone)
+        _absorb(votes, keeper, gone)
+        for node in range(count):
+            if parent[node] == node and (partner[node] == gone or partner[node] == keeper):
+                partner[node], best[node] = _best_partner(total[node], votes[node])
+    for node in range(count):
+        parent[node] = _root(parent, node)
+    return parent.astype(np.int32)
+
+
+@njit(cache=True)
+def _absorb(table: np.ndarray, keeper: int, gone: int) -> None:
+    for node in range(len(table)):
+        if table[gone, node] > 0:
+            table[keeper, node] += table[gone, node]
+            table[node, keeper] = table[keeper, node]
+            table[node, gone] = 0
+    table[keeper, keeper] = 0

@@ -1,0 +1,41 @@
+"""What every segmenter returns."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numba import njit
+
+
+@dataclass(frozen=True)
+class Masks:
+    labels: np.ndarray  # (height, width) int32, 0 for no object
+    stamp: float  # of the frame that was segmented, which a slow segmenter leaves behind
+    names: dict[int, str] = field(default_factory=dict)
+    scores: dict[int, float] = field(default_factory=dict)
+
+
+def enlarged(labels: np.ndarray, depth: np.ndarray, step: int) -> np.ndarray:
+    """Labels of `depth[::step, ::step]` at full size. Each pixel follows the neighbour that is closest in depth."""
+    return labels if step == 1 else _enlarged(np.ascontiguousarray(labels, np.int32), np.ascontiguousarray(depth), step)
+
+
+@njit(cache=True, nogil=True)
+def _enlarged(labels: np.ndarray, depth: np.ndarray, step: int) -> np.ndarray:
+    large = np.zeros(depth.shape, np.int32)
+    for row in range(depth.shape[0]):
+        top = row // step
+        bottom = min(top + 1, labels.shape[0] - 1)
+        for column in range(depth.shape[1]):
+            left = column // step
+            right = min(left + 1, labels.shape[1] - 1)
+            z, best = depth[row, column], np.inf
+            if z == 0 or labels[top, left] | labels[top, right] | labels[bottom, left] | labels[bottom, right] == 0:
+                continue
+            for r in (top, bottom):
+                for c in (left, right):
+                    cost = abs(depth[r * step, c * step] - z) + 0.002 * z * (
+                        abs(r * step - row) + abs(c * step - column)
+                    )
+                    if cost < best:
+                        best, large[row, column] = cost, labels[r, c]
+    return large

@@ -1,0 +1,92 @@
+"""A small 2D U-Net that says, from depth alone, what is an object and which pixels belong together."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ff_ros.geometry.camera import Camera
+from ff_ros.geometry.plane import largest_plane
+from ff_ros.model_file import ModelFile, Run, half_weights
+
+KIND = "segmentation"
+WIDTHS = (20, 40, 64, 96)
+FEATURES = 11
+# Pairs of pixels that are judged, as (down, right) at half the input's resolution. Long ones bridge occluders.
+OFFSETS = np.array(
+    [(0, 1), (1, 0)]
+    + [
+        pair
+        for far, slant in ((3, 2), (8, 6), (18, 13))
+        for pair in ((0, far), (far, 0), (slant, slant), (slant, -slant))
+    ]
+)
+
+
+def features_of(depth: np.ndarray, camera: Camera, device: torch.device) -> Tensor:
+    """(FEATURES, height, width): slopes, normals, and height over the largest plane, be it table or wall."""
+    plane = largest_plane(depth, camera)
+    z = torch.from_numpy(np.ascontiguousarray(depth)).to(device)
+    valid = z > 0
+    # A hole beside an edge is mostly the background in shadow. Filling it shows the jump.
+    z = torch.where(valid, z, F.max_pool2d(F.max_pool2d(z[None], (1, 7), 1, (0, 3)), (7, 1), 1, (3, 0))[0])
+    known, log = z > 0, z.clamp(min=0.01).log()
+    across = F.pad(log.diff(dim=1) * camera.fx * (known[:, 1:] & known[:, :-1]), (0, 1))
+    down = F.pad(log.diff(dim=0) * camera.fy * (known[1:] & known[:-1]), (0, 0, 0, 1))
+    slopes = torch.stack([across, down])
+    smooth = F.conv2d(slopes.clamp(-8, 8)[None], slopes.new_full((2, 1, 3, 3), 1 / 9), padding=1, groups=2)[0]
+    x = (torch.arange(camera.width, device=device) - camera.cx) / camera.fx
+    y = (torch.arange(camera.height, device=device)[:, None] - camera.cy) / camera.fy
+    normal = torch.stack([smooth[0], smooth[1], -1 - smooth[0] * x - smooth[1] * y])
+    normal = normal * normal.square().sum(0).clamp(min=1e-9).rsqrt()
+    a, b, c = plane.normal.tolist()
+    height = z * (a * x + b * y + c) - plane.offset
+    heights = [(height / 0.008).tanh(), (height / 0.04).tanh(), (height / 0.2).tanh()]
+    upness = a * normal[0] + b * normal[1] + c * normal[2]
+    squashed = slopes.sign() * slopes.abs().log1p() / 2
+    return torch.stack([valid.float(), *squashed, *normal, *heights, upness, log]) * known
+
+
+def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1, dilation: int = 1) -> nn.Sequential:
+    convolve = nn.Conv2d(inputs, outputs, size, stride, dilation * ((size - 1) // 2), dilation, bias=False)
+    return nn.Sequential(convolve, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class SegmentationNetwork(nn.Module):
+    def __init__(self, widths: tuple[int, ...] = WIDTHS) -> None:
+        super().__init__()
+        self.widths = widths
+        self.down = nn.ModuleList(
+            nn.Sequential(_layer(inputs, width, stride=2), _layer(width, width))
+            for inputs, width in zip((FEATURES, *widths), widths, strict=False)
+        )
+        self.context = nn.ModuleList(_layer(widths[-1], widths[-1], dilation=reach) for reach in (2, 4))
+        self.narrow = nn.ModuleList(nn.Conv2d(widths[n + 1], widths[n], 1) for n in range(len(widths) - 1))
+        self.up = nn.ModuleList(_layer(width, width) for width in widths[:-1])
+        self.head = nn.Conv2d(widths[0], 4 + len(OFFSETS), 1)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits: of being an object (batch, height, width), and of each pair being one object, at half size."""
+        x, skips = features.contiguous(memory_format=torch.channels_last), []
+        for block in self.down:
+            x = block(x)
+            skips.append(x)
+        for block in self.context:
+            x = x + block(x)
+        for narrow, block, skip in reversed(list(zip(self.narrow, self.up, skips, strict=False))):
+            x = block(skip + F.interpolate(narrow(x), skip.shape[2:], mode="bilinear"))
+        x = 2 * self.head(x)
+        return F.pixel_shuffle(x[:, :4], 2)[:, 0, : features.shape[2], : features.shape[3]], x[:, 4:]
+
+    @classmethod
+    def read(cls, path: Path) -> "SegmentationNetwork":
+        file = ModelFile.read(path, KIND)
+        network = cls(tuple(file.architecture["widths"]))
+        file.load_into(network)
+        return network.eval()
+
+    def write(self, path: Path, run: Run) -> None:
+        ModelFile(KIND, {"widths": self.widths}, half_weights(self), (run,)).write(path)

@@ -1,0 +1,135 @@
+"""Boxes from a detector and masks from SAM 2, through `transformers` or `lang_sam`. Both are optional installs."""
+
+import importlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from PIL import Image
+
+from ff_ros.errors import InputError
+
+MOST_BOXES = 32
+
+
+@dataclass(frozen=True)
+class Detection:
+    name: str
+    score: float
+    mask: np.ndarray  # bool, over the colour image
+
+
+class TextModel(Protocol):
+    def detect(self, color: np.ndarray, prompt: str, min_score: float) -> list[Detection]: ...
+
+
+def load_text_model(detector: str, mask_model: str, device: torch.device) -> TextModel:
+    return LangSam(device) if detector == "lang_sam" else DetectorWithSam(detector, mask_model, device)
+
+
+def phrases_of(prompt: str) -> list[str]:
+    return [phrase for part in re.split(r"[.,;]", prompt.lower()) if (phrase := " ".join(part.split()))]
+
+
+class DetectorWithSam:
+    """A detector that reads text, such as Grounding DINO, or one with fixed classes, such as DETR."""
+
+    def __init__(self, detector: str, mask_model: str, device: torch.device) -> None:
+        self._device = device
+        config = pretrained("AutoConfig", detector)
+        self._reads_text = type(config) in optional("transformers").MODEL_FOR_ZERO_SHOT_OBJECT_DETECTION_MAPPING
+        kind = "AutoModelForZeroShotObjectDetection" if self._reads_text else "AutoModelForObjectDetection"
+        self._detector = pretrained(kind, detector, use_safetensors=True).to(device).eval()
+        self._prepare = pretrained("AutoProcessor" if self._reads_text else "AutoImageProcessor", detector)
+        self._sam = pretrained("Sam2Model", mask_model, use_safetensors=True).to(device).eval()
+
+    @torch.inference_mode()
+    def detect(self, color: np.ndarray, prompt: str, min_score: float) -> list[Detection]:
+        find = self._boxes_by_text if self._reads_text else self._boxes_by_class
+        boxes = sorted(find(Image.fromarray(color), phrases_of(prompt), min_score), key=lambda box: -box[1])[
+            :MOST_BOXES
+        ]
+        if not boxes:
+            return []
+        masks = self._masks(color, torch.stack([corners for _, _, corners in boxes]))
+        return [Detection(name, score, mask) for (name, score, _), mask in zip(boxes, masks, strict=True)]
+
+    def _boxes_by_text(
+        self, image: Image.Image, phrases: list[str], least: float
+    ) -> list[tuple[str, float, torch.Tensor]]:
+        inputs = self._prepare(images=image, text=[phrases], return_tensors="pt").to(self._device)
+        found = self._prepare.post_process_grounded_object_detection(
+            self._detector(**inputs), threshold=least, target_sizes=[image.size[::-1]], text_labels=[phrases]
+        )[0]
+        return list(zip(found["text_labels"], found["scores"].tolist(), found["boxes"], strict=False))
+
+    def _boxes_by_class(
+        self, image: Image.Image, phrases: list[str], least: float
+    ) -> list[tuple[str, float, torch.Tensor]]:
+        classes = {index: name.lower() for index, name in self._detector.config.id2label.items()}
+        wanted = [re.sub(r"^(the|an?) ", "", phrase) for phrase in phrases]
+        if unknown := [phrase for phrase in wanted if phrase not in classes.values()]:
+            raise InputError(
+                f"this detector has no class {unknown[0]!r}; it has {', '.join(sorted({*classes.values()}))}"
+            )
+        outputs = self._detector(**self._prepare(images=image, return_tensors="pt").to(self._device))
+        found = self._prepare.post_process_object_detection(outputs, threshold=least, target_sizes=[image.size[::-1]])[
+            0
+        ]
+        boxes = zip(
+            [classes[index] for index in found["labels"].tolist()],
+            found["scores"].tolist(),
+            found["boxes"],
+            strict=True,
+        )
+        return [box for box in boxes if box[0] in wanted]
+
+    def _masks(self, color: np.ndarray, boxes: torch.Tensor) -> np.ndarray:
+        # SAM 2's own processor needs torchvision, for a resize and ImageNet's normalisation.
+        (height, width), side = color.shape[:2], self._sam.config.prompt_encoder_config.image_size
+        square = np.asarray(Image.fromarray(color).resize((side, side), Image.Resampling.BILINEAR)) / 255
+        pixels = torch.from_numpy((square - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)).float().permute(2, 0, 1)
+        boxes = boxes * boxes.new_tensor([side / width, side / height] * 2)
+        logits = self._sam(pixel_values=pixels[None].to(self._device), input_boxes=boxes[None], multimask_output=False)
+        full = torch.nn.functional.interpolate(logits.pred_masks[0], (height, width), mode="bilinear")
+        return (full[:, 0] > 0).cpu().numpy()
+
+
+class LangSam:
+    def __init__(self, device: torch.device) -> None:
+        self._model = optional("lang_sam").LangSAM(device=device)
+
+    def detect(self, color: np.ndarray, prompt: str, min_score: float) -> list[Detection]:
+        text = ". ".join(phrases_of(prompt)) + "."
+        return lang_sam_detections(self._model.predict([Image.fromarray(color)], [text], box_threshold=min_score)[0])
+
+
+def lang_sam_detections(found: dict[str, Any]) -> list[Detection]:
+    """lang_sam gives a list for no masks, and drops the leading axis for one."""
+    scores, masks = np.atleast_1d(found["scores"]), np.asarray(found["masks"])
+    if masks.size == 0:
+        return []
+    names, masks = found.get("text_labels", found["labels"]), masks.reshape(len(scores), *masks.shape[-2:])
+    return [
+        Detection(str(name), float(score), mask > 0) for name, score, mask in zip(names, scores, masks, strict=True)
+    ]
+
+
+def optional(package: str) -> ModuleType:
+    try:
+        return importlib.import_module(package)
+    except ImportError as error:
+        raise InputError(f"this needs the package {package}; see docs/segmentation.md ({error})") from error
+
+
+def pretrained(kind: str, name: str, **options: Any) -> Any:
+    """`kind` is a class of `transformers`, and `name` a hub id or a folder."""
+    loader = getattr(optional("transformers"), kind)
+    try:
+        return loader.from_pretrained(str(Path(name).expanduser()), trust_remote_code=False, **options)
+    except (OSError, ValueError, ImportError) as error:
+        raise InputError(f"cannot load the model {name!r}: {error}") from error

@@ -1,0 +1,149 @@
+"""Settings, declared once. ROS parameters, YAML files, command-line flags and the reference page follow from here."""
+
+import difflib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from ff_ros.errors import InputError
+from ff_ros.limits import LARGEST_ID, MOST_OBJECTS
+
+G = TypeVar("G", bound="Group")
+ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides")
+
+
+class Group(BaseModel):
+    """A flat set of typed settings, each with a description."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def checked(cls: type[G], values: Mapping[str, Any]) -> G:
+        """From what a user typed. Raises InputError, which names the setting."""
+        values = {name: value for name, value in values.items() if str(name).split(".")[0] not in ROS_OWN}
+        for name in values:
+            if name not in cls.model_fields:
+                close = difflib.get_close_matches(str(name).lower(), cls.model_fields, n=1)
+                raise InputError(f"there is no setting {name!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            faults = [
+                f"{fault['loc'][0]}: {fault['msg']}, got {fault['input']!r}" if fault["loc"] else fault["msg"]
+                for fault in error.errors()
+            ]
+            raise InputError("; ".join(faults).replace("Value error, ", "")) from error
+
+
+class PipelineSettings(Group):
+    device: str = Field("auto", description="`auto`, `cpu`, `cuda` or `cuda:N`")
+    weights: str = Field("", description="a completion model file; empty takes the shipped one")
+    steps: int = Field(0, ge=0, le=1000, description="diffusion steps; 0 takes the model's own (1: the best guess)")
+    samples: int = Field(0, ge=0, le=32, description="further plausible shapes to draw for each object")
+    seed: int = Field(0, ge=0, lt=2**32, description="decides those shapes")
+    spacing: float = Field(0.003, ge=0.001, le=0.1, description="between the points of a cloud, m")
+    max_range: float = Field(3.0, gt=0, description="objects farther from the sensor are left out, m")
+    max_objects: int = Field(64, ge=1, le=MOST_OBJECTS, description="the nearest so many are completed")
+    workspace: tuple[float, ...] = Field(
+        (),
+        description="`[xmin, ymin, zmin, xmax, ymax, zmax]` in the results' frame; objects mostly outside are left out",
+    )
+    segmentation_weights: str = Field("", description="a depth segmenter file; empty takes the shipped one")
+    keep_label_ids: bool = Field(True, description="a label image's values are the ids; false: ids come from tracking")
+    prompt: str = Field("", description="complete only the things named, such as `mug. bottle`; needs colour")
+    detector: str = Field(
+        "IDEA-Research/grounding-dino-tiny", description="hub id or folder of the text detector, or `lang_sam`"
+    )
+    mask_model: str = Field("facebook/sam2.1-hiera-tiny", description="hub id or folder of the SAM 2 model")
+    min_score: float = Field(0.4, ge=0, le=1, description="weaker detections of the prompt are left out")
+    max_views: int = Field(6, ge=1, le=12, description="views fused for each object when the camera's pose is known")
+    memory: float = Field(10.0, ge=0, description="how long an object that is out of sight keeps its id, s")
+
+    @field_validator("workspace")
+    @classmethod
+    def _a_box(cls, box: tuple[float, ...]) -> tuple[float, ...]:
+        if box and (len(box) != 6 or any(low >= high for low, high in zip(box[:3], box[3:], strict=True))):
+            raise ValueError("needs three minima, then three larger maxima")
+        return box
+
+
+class StreamSettings(PipelineSettings):
+    """For messages, live or from a bag."""
+
+    target_frame: str = Field("", description="a fixed TF frame for the results; empty keeps the input's frame")
+    lens: Literal["auto", "raw", "rectified"] = Field(
+        "auto",
+        description="`raw` uses K and D, `rectified` uses P; `auto` is raw unless the topic says rect or registered",
+    )
+    viewpoint: tuple[float, ...] = Field(
+        (), description="`[x, y, z]` of the sensor in a cloud's frame, if not its origin"
+    )
+    exclude: tuple[str, ...] = Field(
+        (), description="boxes that hold no objects, each `FRAME size_x size_y size_z [x y z]`, such as the arm's links"
+    )
+
+    @field_validator("viewpoint")
+    @classmethod
+    def _a_point(cls, point: tuple[float, ...]) -> tuple[float, ...]:
+        if len(point) not in (0, 3):
+            raise ValueError("needs x, y and z")
+        return point
+
+    @field_validator("exclude")
+    @classmethod
+    def _boxes(cls, boxes: tuple[str, ...]) -> tuple[str, ...]:
+        for box in boxes:
+            numbers = [float(word) for word in box.split()[1:]]
+            if len(numbers) not in (3, 6) or not all(size > 0 for size in numbers[:3]):
+                raise ValueError("each needs a frame, three positive sizes and optionally a centre")
+        return boxes
+
+
+class NodeSettings(StreamSettings):
+    autostart: bool = Field(True, description="configure and activate without a lifecycle manager")
+    streaming: bool = Field(True, description="false: answer only `~/trigger`, until `~/enable`")
+    reliability: Literal["auto", "reliable", "best_effort"] = Field(
+        "auto", description="of the inputs; `auto` matches each publisher"
+    )
+    target_id: int = Field(0, ge=0, le=LARGEST_ID, description="the object on `~/target/*`; 0 lets the node choose")
+    trigger_timeout: float = Field(30.0, gt=0, description="`~/trigger` fails after waiting this long, s")
+    moveit: Literal["none", "objects", "scene"] = Field(
+        "none", description="publish on `collision_object`, or as one diff on `planning_scene`; needs `target_frame`"
+    )
+    padding: float = Field(0.005, ge=0, le=0.2, description="around each collision mesh, m")
+
+    @model_validator(mode="after")
+    def _moveit_needs_a_fixed_frame(self) -> "NodeSettings":
+        if self.moveit != "none" and not self.target_frame:
+            raise ValueError(
+                "moveit needs target_frame: MoveIt ignores stamps, so a camera's frame would misplace objects"
+            )
+        return self
+
+
+def read_settings_file(path: Path, node_name: str) -> dict[str, Any]:
+    """Plain YAML, or a ROS parameter file's sections for this node."""
+    try:
+        content = yaml.safe_load(path.read_bytes()) or {}
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} should hold `name: value` lines")
+    sections = list(_parameter_sections(content, ""))
+    if not sections:
+        return content
+    ours = [values for node, values in sections if node.split("/")[-1] in (node_name, "*", "**", "")]
+    if not ours:
+        raise InputError(f"{path} has no parameters for the node {node_name!r}, only for {sections[0][0]!r}")
+    return {name: value for values in ours for name, value in values.items()}
+
+
+def _parameter_sections(tree: dict, node: str) -> list[tuple[str, dict]]:
+    found = []
+    for key, branch in tree.items():
+        if isinstance(branch, dict):
+            found += [(node, branch)] if key == "ros__parameters" else _parameter_sections(branch, str(key))
+    return found
