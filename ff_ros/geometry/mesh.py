@@ -9,7 +9,7 @@ from skimage.measure import marching_cubes
 from ff_ros.geometry.transforms import apply, unit
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Mesh:
     vertices: np.ndarray  # (n, 3)
     faces: np.ndarray  # (m, 3), anticlockwise from outside

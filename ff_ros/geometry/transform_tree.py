@@ -11,7 +11,7 @@ from ff_ros.geometry.transforms import rigid
 
 HISTORY_S = 30.0
 MOST_SAMPLES = 10_000
-JUMP_BACK_S = 1.0  # transforms from several publishers arrive a little out of order
+JUMP_BACK_S = 0.5  # a smaller step back is a message out of order, and a larger one a restart
 
 
 class MissingTransform(InputError):
@@ -60,6 +60,10 @@ class TransformTree:
         link.stamps[index:end], link.poses[index:end] = [stamp], [parent_from_child]
         stale = max(bisect_left(link.stamps, stamp - HISTORY_S), len(link.stamps) - MOST_SAMPLES)
         del link.stamps[:stale], link.poses[:stale]
+
+    def forget_after(self, stamp: float) -> None:
+        """Drop the moving transforms that run past `stamp`: after a restart they are another run's."""
+        self._links = {child: link for child, link in self._links.items() if link.static or link.stamps[-1] <= stamp}
 
     def lookup(self, target: str, source: str, stamp: float) -> np.ndarray:
         """target_from_source, interpolated but never extrapolated."""

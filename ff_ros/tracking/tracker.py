@@ -9,13 +9,13 @@ from scipy.spatial import cKDTree
 from ff_ros.completion.observation import Observation, View
 from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.points import at_most
+from ff_ros.geometry.transform_tree import JUMP_BACK_S
 from ff_ros.limits import LARGEST_ID, MOST_OBJECTS
 from ff_ros.tracking.track import Track
 
 NEAR_M = 0.015
 LEAST_OVERLAP = 0.2
 LONGEST_MOVE_M = 0.25
-JUMP_BACK_S = 0.5
 
 
 class Tracker:

@@ -1,0 +1,54 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+
+def files(folder: str, pattern: str = "*.*") -> tuple[str, list[str]]:
+    return f"share/ff_ros/{folder}", sorted(map(str, Path(folder).glob(pattern)))
+
+
+setup(
+    name="ff_ros",
+    version="0.1.0",
+    description="Whole object shapes from a depth camera, and broken objects reassembled, for ROS 2",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=["ff_ros", "ff_ros.*"]),
+    package_data={"ff_ros": ["weights/*.safetensors", "evaluation/report/*"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", ["resource/ff_ros"]),
+        ("share/ff_ros", ["package.xml"]),
+        files("launch", "*.launch.py"),
+        files("config"),
+        files("config/cameras"),
+    ],
+    # ROS itself is left out: someone who has it from apt must never get it from PyPI.
+    install_requires=[
+        "mcap>=1.2",
+        "numba>=0.59",
+        "numpy>=1.26",
+        "pillow>=10.1",
+        "pydantic>=2.5",
+        "pypcd4>=1.2",
+        "pyyaml>=5.4",
+        "rosbags>=0.10.11",
+        "safetensors>=0.4",
+        "scikit-image>=0.22",
+        "scipy>=1.11",
+        "torch>=2.5",
+        "tqdm>=4.60",
+        "trimesh>=4.6",
+    ],
+    extras_require={
+        "text": ["transformers>=4.56", "timm"],
+        "bench": ["open3d"],
+        "dev": ["hypothesis", "mypy", "pytest", "ruff", "types-PyYAML"],
+    },
+    entry_points={
+        "console_scripts": [
+            "ff_ros = ff_ros.cli.main:main",
+            "completion_node = ff_ros.nodes.completion:main",
+            "assembly_node = ff_ros.nodes.assembly:main",
+        ]
+    },
+)
