@@ -1,0 +1,28 @@
+"""Whether fragments that are seen again are worth solving again."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from ff_ros.assembly.fragment import Fragment
+from ff_ros.geometry.points import at_most
+
+_PROBES = 200
+
+
+def have_changed(before: Sequence[Fragment], now: Sequence[Fragment], distance: float, spacing: float) -> bool:
+    """Whether any came, went, moved, turned or grew by `distance`. Fresh samples of the same surface are no change."""
+    if [each.name for each in before] != [each.name for each in now]:
+        return True
+    for old, new in zip(before, now, strict=True):
+        a, b = (
+            each.points if each.measured is None or not each.measured.any() else each.points[each.measured]
+            for each in (old, new)
+        )
+        if np.linalg.norm(a.mean(0) - b.mean(0)) > max(distance, spacing):
+            return True
+        gaps = cKDTree(a, balanced_tree=False).query(at_most(b, _PROBES))[0]
+        if np.quantile(gaps, 0.9) > max(distance, 1.5 * spacing):
+            return True
+    return False

@@ -1,0 +1,105 @@
+"""The compiler settings of the hot loops, and 3-vectors as tuples, which cost those loops no allocation."""
+
+import math
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import numba
+import numpy as np
+
+Vector = tuple[float, float, float]
+Function = TypeVar("Function", bound=Callable)
+
+
+def compiled(function: Function) -> Function:
+    """Compile on first use and keep the result on disk. The lock is released, so plain threads run in parallel."""
+    return cast(Function, numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")(function))
+
+
+@compiled
+def read(rows: np.ndarray, row: int, column: int) -> Vector:
+    return np.float64(rows[row, column]), np.float64(rows[row, column + 1]), np.float64(rows[row, column + 2])
+
+
+@compiled
+def write(rows: np.ndarray, row: int, column: int, a: Vector) -> None:
+    rows[row, column], rows[row, column + 1], rows[row, column + 2] = a
+
+
+@compiled
+def dot(a: Vector, b: Vector) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@compiled
+def cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@compiled
+def minus(a: Vector, b: Vector) -> Vector:
+    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
+
+
+@compiled
+def plus(a: Vector, b: Vector, factor: float) -> Vector:
+    """a + factor * b"""
+    return a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2]
+
+
+@compiled
+def scaled(a: Vector, factor: float) -> Vector:
+    return a[0] * factor, a[1] * factor, a[2] * factor
+
+
+@compiled
+def unit(a: Vector) -> Vector:
+    return scaled(a, 1 / math.sqrt(dot(a, a) + 1e-30))
+
+
+@compiled
+def perpendicular(a: Vector) -> Vector:
+    return unit(cross(a, (1.0, 0.0, 0.0) if abs(a[0]) < 0.7 else (0.0, 1.0, 0.0)))
+
+
+Rigid = tuple[Vector, Vector, Vector, Vector]  # the rotation's three rows, then the translation
+
+
+@compiled
+def read_rigid(poses: np.ndarray, index: int) -> Rigid:
+    pose = poses[index]
+    return read(pose, 0, 0), read(pose, 1, 0), read(pose, 2, 0), (pose[0, 3], pose[1, 3], pose[2, 3])
+
+
+@compiled
+def write_rigid(poses: np.ndarray, index: int, pose: Rigid) -> None:
+    for row in range(3):
+        write(poses[index], row, 0, pose[row])
+        poses[index, row, 3], poses[index, 3, row] = pose[3][row], 0.0
+    poses[index, 3, 3] = 1.0
+
+
+@compiled
+def rotate(pose: Rigid, a: Vector) -> Vector:
+    return dot(pose[0], a), dot(pose[1], a), dot(pose[2], a)
+
+
+@compiled
+def rotate_back(pose: Rigid, a: Vector) -> Vector:
+    return plus(plus(scaled(pose[0], a[0]), pose[1], a[1]), pose[2], a[2])
+
+
+@compiled
+def move(pose: Rigid, a: Vector) -> Vector:
+    return plus(rotate(pose, a), pose[3], 1.0)
+
+
+@compiled
+def compose(a: Rigid, b: Rigid) -> Rigid:
+    return rotate_back(b, a[0]), rotate_back(b, a[1]), rotate_back(b, a[2]), move(a, b[3])
+
+
+@compiled
+def inverse(pose: Rigid) -> Rigid:
+    x, y, z, shift = pose
+    return (x[0], y[0], z[0]), (x[1], y[1], z[1]), (x[2], y[2], z[2]), scaled(rotate_back(pose, shift), -1.0)

@@ -1,0 +1,137 @@
+"""The SE(3) denoiser (PuzzleFusion++, section 3.2). A pose is a translation and a quaternion, xyzw: seven numbers."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import layer_norm, normalize, scaled_dot_product_attention
+
+from ff_ros.assembly.encoder import Encoder, EncoderSpec, normalise
+
+TIMESTEPS = 1000
+_KNEE = 700
+IDENTITY = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
+
+
+@dataclass(frozen=True)
+class DenoiserSpec:
+    width: int
+    layers: int
+    heads: int
+    frequencies: int
+    # The paper predicts the noise. A small network learns far sooner if it sees its points where the noisy pose
+    # puts them, and predicts a correction to that pose.
+    corrects: bool
+
+
+def signal_share(timesteps: Tensor) -> Tensor:
+    """The paper's piecewise quadratic schedule (equation 1), which spends most steps on fine alignment."""
+    late = 0.9 * (1 - ((timesteps - _KNEE) / (TIMESTEPS - _KNEE)) ** 2)
+    return torch.where(timesteps <= _KNEE, 1 - 0.1 * (timesteps / _KNEE) ** 2, late)
+
+
+def multiply(a: Tensor, b: Tensor) -> Tensor:
+    vector = a[..., 3:] * b[..., :3] + b[..., 3:] * a[..., :3] + torch.linalg.cross(a[..., :3], b[..., :3])
+    return torch.cat([vector, a[..., 3:] * b[..., 3:] - (a[..., :3] * b[..., :3]).sum(-1, keepdim=True)], -1)
+
+
+def turned(points: Tensor, quaternions: Tensor) -> Tensor:
+    """Points (..., n, 3), turned by unit quaternions (..., 4)."""
+    axis, real = quaternions[..., None, :3], quaternions[..., None, 3:]
+    basis = torch.eye(3, device=points.device).expand(*quaternions.shape[:-1], 3, 3)
+    twice = 2 * torch.linalg.cross(axis, basis)
+    return points @ (basis + real * twice + torch.linalg.cross(axis, twice))
+
+
+def _encoded(values: Tensor, frequencies: int) -> Tensor:
+    angles = (values[..., None] * 2.0 ** torch.arange(frequencies, device=values.device)).flatten(-2)
+    return torch.cat([values, angles.sin(), angles.cos()], -1)
+
+
+class _Attention(nn.Module):
+    """Self-attention behind a layer norm that the timestep scales and shifts."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads, self.modulation = heads, nn.Linear(width, 2 * width)
+        self.project, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        nn.init.zeros_(self.modulation.weight)
+
+    def forward(self, tokens: Tensor, time: Tensor, span: int) -> Tensor:
+        """Each run of `span` tokens attends within itself."""
+        scale, shift = self.modulation(time)[:, None].chunk(2, -1)
+        projected = self.project(layer_norm(tokens, tokens.shape[-1:]) * (1 + scale) + shift)
+        query, key, value = projected.reshape(-1, span, 3, self.heads, tokens.shape[-1] // self.heads).permute(
+            2, 0, 3, 1, 4
+        )
+        return tokens + self.out(scaled_dot_product_attention(query, key, value).transpose(1, 2).reshape(tokens.shape))
+
+
+class _Layer(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.within, self.across = _Attention(width, heads), _Attention(width, heads)
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
+        )
+
+    def forward(self, tokens: Tensor, time: Tensor, per_piece: int) -> Tensor:
+        tokens = self.across(self.within(tokens, time, per_piece), time, tokens.shape[1])
+        return tokens + self.mlp(tokens)
+
+
+class Denoiser(nn.Module):
+    def __init__(self, encoder_spec: EncoderSpec, spec: DenoiserSpec) -> None:
+        super().__init__()
+        self.spec, width, expanded = spec, spec.width, 1 + 2 * spec.frequencies
+        self.encoder = Encoder(encoder_spec).requires_grad_(False)
+        inputs = (7 + 3 + 1 + 3 * spec.corrects) * expanded + encoder_spec.latent
+        self.embed = nn.Sequential(nn.Linear(inputs, width), nn.GELU(), nn.Linear(width, width))
+        self.anchor_flag = nn.Parameter(torch.randn(width) * 0.3)
+        self.time = nn.Sequential(nn.Linear(2 * expanded, width), nn.SiLU(), nn.Linear(width, width), nn.SiLU())
+        self.layers = nn.ModuleList(_Layer(width, spec.heads) for _ in range(spec.layers))
+        self.head = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, 7))
+
+    def forward(self, clouds: Tensor, poses: Tensor, anchors: Tensor, timesteps: Tensor) -> Tensor:
+        """The clean poses (puzzles, pieces, 7), from centred clouds (puzzles, pieces, points, 3) and noisy poses."""
+        frequencies, (puzzles, pieces) = self.spec.frequencies, anchors.shape
+        signal = signal_share(timesteps)[:, None, None]
+        turns = normalize(poses[..., 3:], dim=-1)
+        with torch.no_grad():  # latents depend on orientation, so they are made anew for every pose
+            normalised, sides = normalise(turned(clouds, turns).flatten(0, 1))
+            centres, latents, _ = self.encoder(normalised)
+        each, sides = poses.flatten(0, 1)[:, None], sides[:, None, None]
+        placed = [centres * sides + each[..., :3]] if self.spec.corrects else []
+        if self.spec.corrects:  # the turn shows in the points already; only its length is news
+            each = torch.cat([each[..., :3], each[..., 3:].norm(dim=-1, keepdim=True).expand(-1, -1, 4)], -1)
+        columns = [part.expand(-1, centres.shape[1], -1) for part in (each, centres, sides, *placed)]
+        tokens = self.embed(torch.cat([_encoded(torch.cat(columns, -1), frequencies), latents], -1))
+        tokens = (tokens + anchors.reshape(-1, 1, 1) * self.anchor_flag).reshape(puzzles, -1, self.spec.width)
+        time = self.time(_encoded(torch.cat([signal[:, 0].sqrt(), (1 - signal[:, 0]).sqrt()], -1), frequencies))
+        for layer in self.layers:
+            tokens = layer(tokens, time, centres.shape[1])
+        pooled = layer_norm(tokens, tokens.shape[-1:]).unflatten(1, (pieces, -1)).mean(2)
+        output = self.head(pooled) * (1 - signal).sqrt()
+        if self.spec.corrects:
+            clean = signal.sqrt() * poses + torch.cat([output[..., :3], multiply(output[..., 3:], turns)], -1)
+        else:
+            clean = (poses - output) / signal.sqrt()
+        return torch.where(anchors[..., None], poses, clean)
+
+    @torch.inference_mode()
+    def sample(
+        self, clouds: Tensor, anchors: Tensor, temperatures: Tensor, steps: int, generator: torch.Generator
+    ) -> Tensor:
+        """One DDPM sample of the poses for each temperature; 1 is the paper's. Anchors keep the identity."""
+        device, count = clouds.device, len(temperatures)
+        clouds, anchors = clouds.expand(count, -1, -1, -1), anchors.expand(count, -1)
+        noise = torch.randn(steps + 1, count, anchors.shape[1], 7, generator=generator) * temperatures[:, None, None]
+        noise, identity = noise.to(device), torch.tensor(IDENTITY, device=device)
+        timesteps = torch.linspace(0.99 * TIMESTEPS, 0, steps + 1, device=device)
+        poses = noise[-1]
+        for step, (now, then) in enumerate(signal_share(timesteps).unfold(0, 2, 1)):
+            poses = torch.where(anchors[..., None], identity, poses)
+            clean, kept = self(clouds, poses, anchors, timesteps[step].expand(count)), now / then
+            mean = (then.sqrt() * (1 - kept) * clean + kept.sqrt() * (1 - then) * poses) / (1 - now)
+            poses = mean + ((1 - kept) * (1 - then) / (1 - now)).sqrt() * noise[step]
+        return poses

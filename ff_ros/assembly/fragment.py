@@ -1,0 +1,85 @@
+"""A piece as the user gives it, and the checked sample of it that matching works on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from ff_ros.assembly.surfaces import Cloud
+from ff_ros.errors import InputError
+from ff_ros.geometry.mesh import Mesh
+from ff_ros.geometry.transforms import unit
+
+FEWEST_POINTS = 16
+_MOST_POINTS = 150_000
+
+
+@dataclass(frozen=True, eq=False)
+class Fragment:
+    """A cloud, or a mesh if it has faces. Any unit will do, as long as all the pieces share it."""
+
+    name: str
+    points: np.ndarray  # (n, 3)
+    normals: np.ndarray | None = None  # (n, 3)
+    faces: np.ndarray | None = None  # (m, 3)
+    colors: np.ndarray | None = None  # (n, 3), uint8
+    measured: np.ndarray | None = None  # (n,); points that were only inferred are no evidence of a join
+
+    def check(self) -> None:
+        points = self.points
+        if points.ndim != 2 or points.shape[1] != 3:
+            raise InputError(f"its points have shape {points.shape}, not (n, 3)")
+        for name, shape in (("normals", points.shape), ("colors", points.shape), ("measured", points.shape[:1])):
+            if getattr(self, name) is not None and getattr(self, name).shape != shape:
+                raise InputError(f"its {name} have shape {getattr(self, name).shape}, not {shape}")
+        if self.faces is not None and (self.faces.ndim != 2 or self.faces.shape[1] != 3 or not self.faces.size):
+            raise InputError(f"its faces have shape {self.faces.shape}, not (m, 3)")
+        if self.faces is not None and not 0 <= self.faces.min() <= self.faces.max() < len(points):
+            raise InputError("its faces refer to vertices that it does not have")
+
+    def sample(self, mesh_points: int, rng: np.random.Generator) -> Cloud:
+        """Finite points in random order, with outward normals where the given ones can be trusted."""
+        self.check()
+        usable = np.isfinite(self.points).all(1) & (True if self.measured is None else self.measured.astype(bool))
+        if self.faces is not None:
+            mesh = Mesh(self.points.astype(float), self.faces[usable[self.faces].all(1)])
+            if not mesh.area_vectors.any():
+                raise InputError("its faces have no area")
+            points, normals = mesh.sample(mesh_points, int(rng.integers(2**31)))
+            chosen = rng.permutation(mesh_points)
+        else:
+            points, normals = self.points, np.zeros_like(self.points) if self.normals is None else self.normals
+            chosen = rng.permutation(np.flatnonzero(usable))[:_MOST_POINTS]
+        points, normals = points[chosen].astype(float), normals[chosen].astype(float)
+        distinct = np.sort(np.unique(points @ rng.normal(size=3), return_index=True)[1])
+        points, normals = points[distinct], normals[distinct]
+        if len(points) < FEWEST_POINTS:
+            raise InputError(f"it has {len(points)} distinct, finite, measured points; {FEWEST_POINTS} are needed")
+        near = _without_strays(points)
+        points, normals = points[near], normals[near]
+        with np.errstate(all="ignore"):
+            spread = np.linalg.svd(points[:2000] - points[:2000].mean(0), compute_uv=False)
+        if not spread[2] > 1e-5 * spread[0]:
+            raise InputError("it has no thickness: its points lie in one plane or on one line")
+        return _oriented(points, normals)
+
+
+def _without_strays(points: np.ndarray) -> np.ndarray:
+    """A few wild returns would otherwise stretch the piece's grid."""
+    distances = np.abs(points - np.median(points[:2000], axis=0)).max(1)
+    return distances <= 4 * np.quantile(distances[:2000], 0.9)
+
+
+def _oriented(points: np.ndarray, normals: np.ndarray) -> Cloud:
+    valid = np.isfinite(normals).all(1) & normals.any(1)
+    if valid.mean() < 0.8 or valid.sum() < FEWEST_POINTS:
+        return points, None
+    points, normals = points[valid], unit(normals[valid])
+    local = np.argpartition(np.square(points - points[0]).sum(1), min(400, len(points) - 1))[:400]
+    nearest = local[cKDTree(points[local]).query(points[local], [2])[1][:, 0]]
+    if np.mean(np.einsum("nc,nc->n", normals[local], normals[nearest]) < -0.7) > 0.3:
+        return points, None  # fitted normals that nobody oriented
+    # By the divergence theorem, this flux is three times the volume: negative if the piece is inside out.
+    flux = np.einsum("nc,nc->n", points - points.mean(0), normals)
+    inside_out = flux.mean() < -4 * flux.std() / np.sqrt(len(flux)) and flux.mean() < -0.3 * np.abs(flux).mean()
+    return points, -normals if inside_out else normals

@@ -1,0 +1,101 @@
+"""Poses proposed by geometry: votes along breaks and rims, sifted by ever more careful ICP."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from ff_ros.assembly.alignment import align
+from ff_ros.assembly.bodies import Body, weighted_order
+from ff_ros.assembly.contact import GLANCE, SEARCH
+from ff_ros.assembly.keypoints import WEIGHT
+from ff_ros.assembly.voting import MOST_KEYS, PairTable, tabulate, vote
+
+_KEYS = 700  # that the smaller body's open area should hold
+_VOTERS = 60
+_STEP_RATIO = 1.6  # steps are powers of this, so that many pairs of bodies share a table
+_FINENESS = (1.0, 2.5, 1.0, 5.0)  # by round
+_USUAL_PAIRS = 20
+_KEPT = 3
+
+
+class GeometricProposer:
+    """Matches every pair of bodies. As they grow fewer, each pair gets more effort, at other scales."""
+
+    def __init__(self, effort: float, seed: int, each: Callable) -> None:
+        self.effort, self.seed, self.each = effort, seed, each
+
+    def __call__(self, bodies: Sequence[Body], number: int) -> Iterator[tuple[Body, Body, np.ndarray]]:
+        bodies = sorted(bodies, key=lambda body: -body.open_area)
+        pairs = len(bodies) * (len(bodies) - 1) / 2
+        effort = self.effort * float(np.clip(math.sqrt(_USUAL_PAIRS / pairs) * min(1 + number, 3), 0.6, 5))
+        fineness = _FINENESS[number % len(_FINENESS)]
+
+        def onto(place: int) -> list[np.ndarray]:
+            return propose(bodies[place], bodies[place + 1 :], effort, fineness, (self.seed, number, place))
+
+        for place, proposals in enumerate(self.each(onto, range(len(bodies) - 1))):
+            for moving, poses in zip(bodies[place + 1 :], proposals, strict=True):
+                yield moving, bodies[place], poses
+
+
+def propose(
+    fixed: Body, others: Sequence[Body], effort: float, fineness: float, seed: Sequence[int]
+) -> list[np.ndarray]:
+    """For each of the other bodies, a few distinct poses (fixed from other), roughly aligned."""
+    rng, tables, proposals = np.random.default_rng(seed), dict[tuple[float, bool], PairTable](), []
+    for moving in others:
+        spacing = max(moving.spacing, fixed.spacing)
+        wanted = max(math.sqrt(min(moving.open_area, fixed.open_area) / (_KEYS * fineness)), 1.3 * spacing)
+        step = _STEP_RATIO ** round(math.log(wanted, _STEP_RATIO))
+        voted = []
+        for patches in (True, False):
+            if (step, patches) not in tables:
+                keys = _chosen(fixed.keys(step, patches), rng)
+                tables[step, patches] = tabulate(keys, step, patches)
+            voted.append(vote(_chosen(moving.keys(step, patches), rng), round(_VOTERS * effort), tables[step, patches]))
+        proposals.append(sift(moving, fixed, np.concatenate(voted), step / spacing, effort))
+    return proposals
+
+
+def sift(moving: Body, fixed: Body, poses: np.ndarray, error: float, effort: float) -> np.ndarray:
+    """The best few of many poses that may be `error` spacings off."""
+    surfaces, sides = moving.pieces.surfaces, (moving.side, fixed.side)
+    stages = (
+        (np.array([0.8, 0.5, 0.35]) * error, 200, round(16 * effort)),
+        (np.geomspace(0.35 * error, 0.4, 5), 500, round(_KEPT * max(effort, 1))),
+    )
+    for tolerances, probes, kept in stages:
+        promises = align(surfaces, *sides, poses, tolerances, probes, GLANCE)
+        poses = poses[distinct(moving, poses, promises, kept)]
+    return poses
+
+
+def tighten(moving: Body, fixed: Body, poses: np.ndarray, finely: bool) -> np.ndarray:
+    """Refine `poses` in place, looking from both sides, and return their promise."""
+    tolerances, probes = ((0.4, 0.3, 0.25, 0.2, 0.15), 2000) if finely else ((0.7, 0.45, 0.3), 600)
+    probes = round(probes * math.sqrt(len(moving.members)))
+    return align(moving.pieces.surfaces, moving.side, fixed.side, poses, np.array(tolerances), probes, SEARCH)
+
+
+def distinct(moving: Body, poses: np.ndarray, merits: np.ndarray, count: int) -> list[int]:
+    """The places of the best poses, best first, leaving out those that put the body where a better one does."""
+    places, left, chosen = _places(moving, poses), np.argsort(-merits, kind="stable"), list[int]()
+    while len(left) and len(chosen) < count:
+        chosen.append(int(left[0]))
+        left = left[np.square(places[left] - places[left[0]]).sum(1) > 1]
+    return chosen
+
+
+def same_place(moving: Body, a: np.ndarray, b: np.ndarray) -> bool:
+    return len(distinct(moving, np.array([a, b]), np.zeros(2), 2)) == 1
+
+
+def _places(moving: Body, poses: np.ndarray) -> np.ndarray:
+    """Poses as vectors that are 1 apart after a turn of 10 degrees or a shift of a quarter of the body's radius."""
+    radius = math.sqrt(moving.area / (4 * math.pi))
+    return 4 * np.hstack([poses[:, :3, :3].reshape(-1, 9), poses[:, :3] @ moving.poses[:, :, 3].mean(0) / radius])
+
+
+def _chosen(keys: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return keys[weighted_order(keys[:, WEIGHT], rng)[:MOST_KEYS]]

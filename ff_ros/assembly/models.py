@@ -1,0 +1,88 @@
+"""The sizes of the assembly networks, and their files."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ff_ros.assembly.denoiser import Denoiser, DenoiserSpec
+from ff_ros.assembly.encoder import Encoder, EncoderSpec
+from ff_ros.assembly.normal_network import NormalNetwork, NormalSpec
+from ff_ros.assembly.verifier import Verifier, VerifierSpec
+from ff_ros.model_file import SHIPPED, ModelFile, Run, half_weights
+
+SHIPPED_DENOISER = SHIPPED / "assembly_denoiser.safetensors"
+SHIPPED_VERIFIER = SHIPPED / "assembly_verifier.safetensors"
+SHIPPED_NORMALS = SHIPPED / "assembly_normals.safetensors"
+_KINDS: dict[type, str] = {
+    NormalNetwork: "assembly normals",
+    Encoder: "assembly encoder",
+    Denoiser: "assembly denoiser",
+    Verifier: "assembly verifier",
+}
+_NORMALS = NormalSpec(width=24, layers=4)  # no part of the paper, so the same in every preset
+
+
+@dataclass(frozen=True)
+class Preset:
+    encoder: EncoderSpec
+    denoiser: DenoiserSpec
+    verifier: VerifierSpec
+    most_pieces: int  # in a training puzzle
+    rate: float
+    normals: NormalSpec = _NORMALS
+
+
+PRESETS = {
+    "small": Preset(
+        EncoderSpec(points=128, levels=((32, 8, 32), (8, 8, 64)), latent=32, codes=256, code_size=4),
+        DenoiserSpec(width=96, layers=3, heads=4, frequencies=3, corrects=True),
+        VerifierSpec(width=48, layers=1, heads=4),
+        most_pieces=10,
+        rate=3e-3,
+    ),
+    "paper": Preset(
+        EncoderSpec(
+            points=1000, levels=((256, 32, 128), (128, 64, 256), (25, 64, 512)), latent=64, codes=1024, code_size=16
+        ),
+        DenoiserSpec(width=512, layers=6, heads=8, frequencies=10, corrects=False),
+        VerifierSpec(width=256, layers=6, heads=8),
+        most_pieces=20,
+        rate=2e-4,
+    ),
+}
+
+
+def write_network(path: Path, earlier: tuple[Run, ...], network: Any, run: Run) -> None:
+    """In the order of arguments that lets a trainer bind the first two."""
+    architecture = {"spec": asdict(network.spec)}
+    if isinstance(network, Denoiser):
+        architecture["encoder"] = asdict(network.encoder.spec)
+    ModelFile(_KINDS[type(network)], architecture, half_weights(network), (*earlier, run)).write(path)
+
+
+def read_encoder(path: Path) -> tuple[Encoder, tuple[Run, ...]]:
+    file = ModelFile.read(path, _KINDS[Encoder])
+    network = Encoder(EncoderSpec(**file.architecture["spec"]))
+    file.load_into(network)
+    return network.eval(), file.history
+
+
+def read_denoiser(path: Path = SHIPPED_DENOISER) -> Denoiser:
+    file = ModelFile.read(path, _KINDS[Denoiser])
+    network = Denoiser(EncoderSpec(**file.architecture["encoder"]), DenoiserSpec(**file.architecture["spec"]))
+    file.load_into(network)
+    return network.eval()
+
+
+def read_verifier(path: Path = SHIPPED_VERIFIER) -> Verifier:
+    file = ModelFile.read(path, _KINDS[Verifier])
+    network = Verifier(VerifierSpec(**file.architecture["spec"]))
+    file.load_into(network)
+    return network.eval()
+
+
+def read_normals(path: Path = SHIPPED_NORMALS) -> NormalNetwork:
+    file = ModelFile.read(path, _KINDS[NormalNetwork])
+    network = NormalNetwork(NormalSpec(**file.architecture["spec"]))
+    file.load_into(network)
+    return network.eval()

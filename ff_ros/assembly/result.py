@@ -1,0 +1,72 @@
+"""What assembly answers, and what a user can tell it. Pieces go by name, and lengths are in the input's unit."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ff_ros.assembly.fragment import Fragment
+from ff_ros.geometry.transforms import apply, rigid
+
+
+@dataclass(frozen=True, eq=False)
+class Join:
+    source: str
+    target: str
+    target_from_source: np.ndarray
+    confidence: float
+    pinned: bool = False
+    alternatives: tuple["Join", ...] = ()  # other places for the source, the most likely first
+
+
+@dataclass(frozen=True, eq=False)
+class Pin:
+    """Two pieces that the user knows to join: in this pose, or else in the best one that can be found."""
+
+    source: str
+    target: str
+    target_from_source: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    fragment: Fragment
+    pose: np.ndarray  # assembly from fragment. Within a group it is vouched for; between groups it is a guess
+    group: int  # 0 is the largest
+    confidence: float  # of the weakest join between it and its group's largest piece; 0 for a piece on its own
+    cloud: np.ndarray = field(repr=False)  # its surface, thinned: positions and normals in the fragment's frame
+
+
+@dataclass(frozen=True, eq=False)
+class Assembly:
+    placements: dict[str, Placement]  # group by group, the largest piece of each first
+    joins: tuple[Join, ...]  # the sure ones, which make the groups
+    guesses: tuple[Join, ...]  # the best that could be found between groups
+    skipped: dict[str, str]  # pieces that could not be used, and why
+    spacing: float  # of the samples that were matched
+    seconds: float
+
+    @property
+    def groups(self) -> list[list[str]]:
+        groups: dict[int, list[str]] = {}
+        for name, placement in self.placements.items():
+            groups.setdefault(placement.group, []).append(name)
+        return list(groups.values())
+
+    def poses_in_place(self) -> dict[str, np.ndarray]:
+        """For fragments that share a frame: motions that build each group round its largest piece, which stays put."""
+        poses = {name: each.pose for name, each in self.placements.items()}
+        return {name: np.linalg.inv(poses[names[0]]) @ poses[name] for names in self.groups for name in names}
+
+    def poses_apart(self) -> dict[str, np.ndarray]:
+        """Poses that show only what is sure: the first group as it is, and the others in a row beside it."""
+        poses, edge, middle = dict[str, np.ndarray](), 0.0, np.zeros(3)
+        for index, names in enumerate(self.groups):
+            members = [self.placements[name] for name in names]
+            points = np.concatenate([apply(each.pose, each.cloud[:, :3]) for each in members])
+            low, high = points.min(0), points.max(0)
+            if index == 0:
+                edge, middle = low[0], (low + high) / 2
+            shift = np.array([edge - low[0], *(middle - (low + high) / 2)[1:]])
+            poses |= {name: rigid(np.eye(3), shift) @ self.placements[name].pose for name in names}
+            edge += 1.1 * (high[0] - low[0]) + 4 * self.spacing
+        return poses

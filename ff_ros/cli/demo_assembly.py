@@ -1,0 +1,21 @@
+"""`ff_ros demo assembly`."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--out", type=Path, default=Path("out"), metavar="DIR", help="where demo_assembly.png goes (default: out)")
+    add("--pieces", type=int, choices=range(2, 101), default=9, metavar="N", help="2 to 100 (default: 9)")
+    add("--keep-running", action="store_true", help="carry on until Ctrl-C, for RViz")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from ff_ros.nodes.loopback import local_node
+
+    with local_node("scanner", "/ff_ros_demo") as node:
+        from ff_ros.nodes.assembly_demo import run_demo
+
+        run_demo(node, arguments.out / "demo_assembly.png", arguments.pieces, arguments.keep_running)
+    return 0

@@ -1,0 +1,49 @@
+"""`ff_ros train assembly`."""
+
+import argparse
+from pathlib import Path
+
+from ff_ros.cli.training_options import add_plan_arguments, plan_from, positive_int
+from ff_ros.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("network", choices=["encoder", "denoiser", "verifier", "normals"], help="the denoiser needs a trained encoder")
+    add("--preset", choices=["small", "paper"], default="small", help="the size of the network (default: small)")
+    add("--fractures", type=Path, help="train on the folders of assembled pieces below this one, not on simulation")
+    add("--encoder", type=Path, help="for the denoiser: the trained encoder")
+    add("--puzzles", type=positive_int, default=1000, help="for the verifier: how many to solve first (default: 1000)")
+    add("--examples", type=Path, help="for the verifier: where to keep their joins (default: beside --out)")
+    add_plan_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.network == "denoiser" and arguments.encoder is None:
+        raise InputError("the denoiser needs --encoder; make one with `ff_ros train assembly encoder`")
+
+    import torch
+
+    from ff_ros.assembly.models import PRESETS
+    from ff_ros.simulation.fracture_scans import simulated_pieces
+    from ff_ros.training.assembly.folders import FractureFolders
+    from ff_ros.training.assembly.normals import train_normals
+    from ff_ros.training.assembly.poses import train_denoiser, train_encoder
+    from ff_ros.training.assembly.verifying import gather_examples, train_verifier
+
+    preset = PRESETS[arguments.preset]
+    plan = plan_from(arguments, preset.rate)
+    source = FractureFolders(arguments.fractures) if arguments.fractures else simulated_pieces
+    torch.manual_seed(plan.seed)
+    if arguments.network == "encoder":
+        train_encoder(preset, source, arguments.batch, plan)
+    elif arguments.network == "denoiser":
+        train_denoiser(preset, arguments.encoder, source, arguments.batch, plan)
+    elif arguments.network == "normals":
+        train_normals(preset, source, arguments.batch, plan)
+    else:
+        folder = arguments.examples or plan.out.with_name(plan.out.name + ".examples")
+        tokens, labels = gather_examples(source, arguments.puzzles, folder, plan.seed, plan.workers)
+        train_verifier(preset, tokens, labels, arguments.batch, plan)
+    print(f"wrote {plan.out}")
+    return 0

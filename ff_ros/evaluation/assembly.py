@@ -1,0 +1,80 @@
+"""Scoring an assembly against a puzzle's answer."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from ff_ros.assembly import Assembly, Fragment
+from ff_ros.assembly.denoiser import Denoiser
+from ff_ros.assembly.diffusion import COLD, denoise
+from ff_ros.geometry.transforms import apply, from_xyzw
+from ff_ros.simulation.fracture_scans import Puzzle, pose_error, random_puzzle, scatter, simulated_pieces
+
+_UNSEEN = 2**40  # beyond any seed that training is likely to be given
+_CRUMB = 0.05  # of the object's length
+
+
+class Score(NamedTuple):
+    strict: float  # the share within 5 degrees and 2% of the length, without the largest piece and crumbs
+    part_accuracy: float  # Breaking Bad's: squared Chamfer distance under 0.01, the largest piece counted
+    right_joins: int  # pieces within 15 degrees and 5% of their place against their group's largest
+    claimed_joins: int
+
+
+def fragments_of(puzzle: Puzzle) -> list[Fragment]:
+    return [Fragment(str(index), points, normals) for index, (points, normals) in enumerate(puzzle.clouds)]
+
+
+def unseen_puzzle(number: int) -> Puzzle:
+    return random_puzzle(np.random.default_rng((_UNSEEN, number)))
+
+
+def denoiser_against_chance(denoiser: Denoiser, puzzles: int) -> dict[str, float]:
+    """Part accuracy on unseen fractures, for the denoiser and for poses that know nothing about the pieces."""
+    rng, rows = np.random.default_rng(_UNSEEN), []
+    for number in range(puzzles):
+        puzzle = scatter([simulated_pieces(rng, 10, 8000)[0]], False, rng)
+        count, spread = len(puzzle.clouds), puzzle.poses[:, :3, 3].std(0).mean()
+        methods = {
+            "denoiser": denoise(denoiser, [points for points, _ in puzzle.clouds], [COLD], number)[0],
+            "random poses": [from_xyzw(rng.normal(size=4), rng.normal(size=3) * spread) for _ in range(count)],
+            "all pieces on one spot": [np.eye(4)] * count,
+        }
+        rows.append([score_poses(puzzle, np.array(each), np.arange(count)).part_accuracy for each in methods.values()])
+    return dict(zip(methods, np.mean(rows, axis=0).tolist(), strict=True))
+
+
+def score_assembly(puzzle: Puzzle, assembly: Assembly) -> Score:
+    placements = [assembly.placements.get(str(index)) for index in range(len(puzzle.clouds))]
+    poses = np.array([each.pose if each else np.eye(4) for each in placements])
+    return score_poses(puzzle, poses, np.array([each.group if each else -1 - k for k, each in enumerate(placements)]))
+
+
+def score_poses(puzzle: Puzzle, poses: np.ndarray, groups: np.ndarray) -> Score:
+    """Strict and part accuracy are those of the first object; joins count over all pieces."""
+    clouds = [points[:1000] for points, _ in puzzle.clouds]
+    sizes = np.array(
+        [np.ptp(apply(pose, cloud), axis=0).max() for pose, cloud in zip(puzzle.poses, clouds, strict=True)]
+    )
+
+    def against(lead: int, piece: int) -> tuple[np.ndarray, np.ndarray]:
+        return np.linalg.inv(poses[lead]) @ poses[piece], np.linalg.inv(puzzle.poses[lead]) @ puzzle.poses[piece]
+
+    def within(lead: int, piece: int, degrees: float, shift: float) -> bool:
+        errors = pose_error(*against(lead, piece))
+        return puzzle.objects[lead] == puzzle.objects[piece] and errors[0] < degrees and errors[1] < shift
+
+    own = np.flatnonzero(puzzle.objects == 0).tolist()
+    anchor = own[sizes[own].argmax()]
+    strict = [within(anchor, piece, 5, 0.02) for piece in own if piece != anchor and sizes[piece] >= _CRUMB]
+    close = [_chamfer(*(apply(pose, clouds[piece]) for pose in against(anchor, piece))) < 0.01 for piece in own]
+    leads = [int(np.where(groups == group, sizes, -1).argmax()) for group in groups]
+    joins = [
+        within(lead, piece, 15, 0.05) for piece, lead in enumerate(leads) if lead != piece and sizes[piece] >= _CRUMB
+    ]
+    return Score(float(np.mean(strict)) if strict else np.nan, float(np.mean(close)), int(sum(joins)), len(joins))
+
+
+def _chamfer(a: np.ndarray, b: np.ndarray) -> float:
+    return float(np.square(cKDTree(a).query(b)[0]).mean() + np.square(cKDTree(b).query(a)[0]).mean())

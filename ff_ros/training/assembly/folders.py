@@ -1,0 +1,46 @@
+"""Training on fractures from disk: folders of pieces in their assembled poses, such as Breaking Bad's."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+
+from ff_ros.assembly.thinning import area_and_spacing
+from ff_ros.errors import InputError
+from ff_ros.geometry.mesh import Mesh
+from ff_ros.io.fragments import piece_files, read_fragment
+from ff_ros.io.shape_files import SUFFIXES
+
+_FEWEST_POINTS = 100
+
+
+class FractureFolders:
+    """A source of pieces: every folder below `root` that holds a `piece_0` mesh, or such a cloud with normals."""
+
+    def __init__(self, root: Path) -> None:
+        folders = sorted({path.parent for path in root.rglob("piece_0.*") if path.suffix.lower() in SUFFIXES})
+        self.root, self.fractures = root, [piece_files(folder) for folder in folders]
+
+    def __call__(self, rng: Generator, most_pieces: int, points: int) -> tuple[list[np.ndarray], float]:
+        fitting = [paths for paths in self.fractures if 2 <= len(paths) <= most_pieces]
+        if not fitting:
+            raise InputError(f"no folder below {self.root} holds piece_0 and 2 to {most_pieces} pieces in all")
+        paths = fitting[rng.integers(len(fitting))]
+        fragments = [read_fragment(path) for path in paths]
+        length = np.ptp(np.concatenate([each.points for each in fragments]), axis=0).max()
+        areas = [
+            area_and_spacing(each.points)[0] if each.faces is None else Mesh(each.points, each.faces).area()
+            for each in fragments
+        ]
+        pieces = []
+        for path, fragment, area in zip(paths, fragments, areas, strict=True):
+            count = max(_FEWEST_POINTS, round(points * area / sum(areas)))
+            try:
+                positions, normals = fragment.sample(count, rng)
+            except InputError as error:
+                raise InputError(f"cannot train on {path}: {error}") from error
+            if normals is None:
+                raise InputError(f"cannot train on {path}: it needs faces or outward normals")
+            pieces.append(np.hstack([positions / length, normals])[:count])
+        return pieces, math.sqrt(sum(areas) / sum(map(len, pieces))) / length

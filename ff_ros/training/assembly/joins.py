@@ -1,0 +1,68 @@
+"""Examples for the verifier: the joins that the solver really proposes, labelled by a puzzle's answer."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from ff_ros.assembly.agglomeration import Agglomeration
+from ff_ros.assembly.bodies import Pieces
+from ff_ros.assembly.candidates import Candidate
+from ff_ros.assembly.evidence import FEATURES, TOKENS, Evidence
+from ff_ros.assembly.matching import GeometricProposer
+from ff_ros.assembly.surfaces import NormalEstimator, prepare_surfaces
+from ff_ros.simulation.fracture_scans import Puzzle, pose_error
+
+_SAMPLE_BUDGET = 60_000
+_GIVEN_AWAY = 0.25
+_RIGHT_DEGREES, _WRONG_DEGREES = 6.0, 14.0  # joins in between are neither, and are left out
+_LENGTH_PER_DEGREE = 0.003  # of the object: how a shift is weighed against a turn
+
+
+class Oracle:
+    """A judge that knows the answer, and keeps what it is shown."""
+
+    def __init__(self, puzzle: Puzzle, piece_from_input: np.ndarray, unit_length: float) -> None:
+        poses = puzzle.poses.copy()
+        poses[:, :3, 3] /= unit_length
+        self.poses, self.objects, self.unit_length = (
+            poses @ np.linalg.inv(piece_from_input),
+            puzzle.objects,
+            unit_length,
+        )
+        self.tokens: list[np.ndarray] = []
+        self.labels: list[bool] = []
+
+    def degrees_off(self, evidence: Evidence) -> float:
+        if not len(evidence.pairs) or len(set(self.objects[evidence.pairs[0]])) > 1:
+            return np.inf
+        (source, target), pose = evidence.pairs[0], evidence.poses[0]
+        true = np.linalg.inv(self.poses[target]) @ self.poses[source]
+        # A small piece that is turned a little shifts the large one a lot, so the nearer centre counts.
+        turn, shift = pose_error(pose, true)
+        shift = min(shift, pose_error(np.linalg.inv(pose), np.linalg.inv(true))[1])
+        return max(turn, shift * self.unit_length / _LENGTH_PER_DEGREE)
+
+    def __call__(self, evidence: Sequence[Evidence]) -> np.ndarray:
+        errors = np.array([self.degrees_off(each) for each in evidence])
+        for each, error in zip(evidence, errors, strict=True):
+            if len(each.pairs) and not _RIGHT_DEGREES < error < _WRONG_DEGREES:
+                self.tokens.append(each.tokens)
+                self.labels.append(error <= _RIGHT_DEGREES)
+        contact = np.array([each.touching.sum() for each in evidence])
+        return np.where((errors <= _RIGHT_DEGREES) & (contact > 10), 5 + np.log1p(contact), -10.0)
+
+
+def labelled_joins(puzzle: Puzzle, estimate_normals: NormalEstimator, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Tokens (n, TOKENS, FEATURES) and labels (n,), from solving a puzzle whose object has length 1."""
+    surfaces, piece_from_input, unit_length = prepare_surfaces(puzzle.clouds, _SAMPLE_BUDGET, estimate_normals)
+    oracle = Oracle(puzzle, piece_from_input, unit_length)
+    solver, rng = Agglomeration(Pieces(surfaces, seed), oracle), np.random.default_rng(seed)
+    # Some true joins are given away. The search alone would show the verifier only those that are easy to find.
+    for source, target in combinations(range(len(puzzle.clouds)), 2):
+        if puzzle.objects[source] == puzzle.objects[target] and rng.random() < _GIVEN_AWAY:
+            solver.pool.candidates.append(
+                Candidate(source, target, np.linalg.inv(oracle.poses[target]) @ oracle.poses[source])
+            )
+    solver.run([GeometricProposer(0.7, seed, map)], rounds=2, sure=0.9)
+    return np.array(oracle.tokens, np.float16).reshape(-1, TOKENS, FEATURES), np.array(oracle.labels, bool)

@@ -1,0 +1,77 @@
+"""Training the network that corrects normals."""
+
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ff_ros.assembly.models import Preset, write_network
+from ff_ros.assembly.normal_network import NormalNetwork
+from ff_ros.assembly.normals import Fit, fit_normals
+from ff_ros.assembly.thinning import area_and_spacing
+from ff_ros.simulation.families import log_uniform
+from ff_ros.simulation.fracture_scans import PieceSource, Scanner, scan
+from ff_ros.training.loop import Plan, Seed, train
+
+_CROP = 500  # points in an example
+_REMEMBERED = 4000
+_STEPS_PER_FRACTURE = 3
+
+
+def _examples(source: PieceSource, rng: np.random.Generator) -> Iterator[tuple[Fit, np.ndarray]]:
+    pieces, _ = source(rng, 12, 14_000)
+    for piece in pieces:
+        piece = piece[: round(log_uniform(rng, 600, 4000))]
+        spacing = area_and_spacing(piece[:, :3])[1]
+        points = scan(piece, Scanner(unevenness=rng.choice([0, 0, 0.6])), spacing, rng)
+        noise = spacing * log_uniform(rng, 0.01, 0.3) * (rng.random() < 0.45)
+        fit = fit_normals(points[:, :3] + noise * rng.normal(size=(len(points), 3)), spacing)
+        # Crops centre on mistakes, which is where there is something to learn.
+        wrong = np.square(fit.normals - points[:, 3:]).sum(1).clip(1e-3, 0.5)
+        for centre in rng.choice(len(points), -(-len(points) // (2 * _CROP)), p=wrong / wrong.sum()):
+            kept = np.argsort(np.square(fit.points - fit.points[centre]).sum(1))[:_CROP]
+            places = np.full(len(points), -1)
+            places[kept] = np.arange(len(kept))
+            near = places[fit.neighbours[kept]]
+            whole = (near >= 0).all(1)
+            near = np.where(near < 0, np.arange(len(kept))[:, None], near)
+            if len(points) > 2 * near.shape[1]:
+                yield (
+                    Fit(fit.points[kept], near, fit.normals[kept], fit.exposure[kept]),
+                    points[kept, 3:] * whole[:, None],
+                )
+
+
+def _batches(source: PieceSource, size: int, seed: Seed) -> Iterator[tuple[Fit, np.ndarray]]:
+    """Crops joined into one graph. The true normal is zero where a crop cuts a neighbourhood."""
+    rng, memory = np.random.default_rng(seed), deque[tuple[Fit, np.ndarray]](maxlen=_REMEMBERED)
+    while True:
+        memory.extend(_examples(source, rng))
+        for _ in range(_STEPS_PER_FRACTURE if memory else 0):
+            fits, truths = zip(*(memory[index] for index in rng.integers(len(memory), size=size)), strict=True)
+            starts = np.cumsum([0] + [len(fit.points) for fit in fits])
+            shifted = [
+                fit._replace(neighbours=fit.neighbours + start) for fit, start in zip(fits, starts, strict=False)
+            ]
+            yield Fit(*map(np.concatenate, zip(*shifted, strict=True))), np.concatenate(truths)
+
+
+def normal_loss(network: Any, batch: tuple[Fit, np.ndarray], _progress: float) -> Tensor:
+    normals = network(batch[0])
+    truth = torch.from_numpy(batch[1]).to(normals)
+    # Not squared: at a crease, the answer should be one face or the other, not their mean.
+    return ((normals - truth).square().sum(-1) + 1e-4).sqrt()[truth.any(-1)].mean()
+
+
+def train_normals(preset: Preset, source: PieceSource, batch: int, plan: Plan) -> None:
+    train(
+        NormalNetwork(preset.normals),
+        partial(_batches, source, batch),
+        normal_loss,
+        partial(write_network, plan.out, ()),
+        plan,
+    )

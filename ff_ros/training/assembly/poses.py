@@ -1,0 +1,100 @@
+"""Training the fragment autoencoder and the pose denoiser."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from ff_ros.assembly.denoiser import TIMESTEPS, Denoiser, signal_share, turned
+from ff_ros.assembly.diffusion import standardise
+from ff_ros.assembly.encoder import Encoder, farthest_points, normalise
+from ff_ros.assembly.models import Preset, read_encoder, write_network
+from ff_ros.simulation.fracture_scans import PieceSource
+from ff_ros.training.loop import Plan, Seed, train
+
+_REMEMBERED = 600  # fractures of each piece count. Breaking an object costs more than a step on it, so each is reused
+
+
+def fracture_batches(
+    source: PieceSource, most_pieces: int, points: int, size: int, seed: Seed
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Centred clouds (size, pieces, points, 3) and their centres (size, pieces, 3), with the anchor first at zero.
+
+    The puzzles of a batch have as many pieces as each other, so nothing is padded.
+    """
+    rng = np.random.default_rng(seed)
+    memory: dict[int, deque] = defaultdict(partial(deque, maxlen=_REMEMBERED))
+    while True:
+        pieces, _ = source(rng, most_pieces, 3 * points * most_pieces)
+        clouds, centres, scale, anchor = standardise(np.array([farthest_points(piece, points) for piece in pieces]))
+        order = np.roll(np.arange(len(pieces)), -anchor)
+        alike = memory[len(pieces)]
+        alike.append((clouds[order], (centres[order] - centres[anchor]) / scale))
+        chosen = [alike[index] for index in rng.integers(len(alike), size=size)]
+        yield (
+            torch.from_numpy(np.stack([each[0] for each in chosen])),
+            torch.from_numpy(np.stack([each[1] for each in chosen])),
+        )
+
+
+def _random_turns(*shape: int, device: torch.device) -> Tensor:
+    return normalize(torch.randn(*shape, 4, device=device), dim=-1)
+
+
+def reconstruction_loss(encoder: Any, batch: tuple[Tensor, Tensor], _progress: float) -> Tensor:
+    clouds = batch[0].flatten(0, 1).to(encoder.codebook.device)
+    clouds = normalise(turned(clouds, _random_turns(len(clouds), device=clouds.device)))[0]
+    centres, latents, quantisation = encoder(clouds)
+    squared = torch.cdist(encoder.decode(centres, latents), clouds).square()
+    return 100 * (squared.amin(1).mean() + squared.amin(2).mean()) + quantisation
+
+
+def denoising_loss(denoiser: Any, batch: tuple[Tensor, Tensor], _progress: float) -> Tensor:
+    device = denoiser.anchor_flag.device
+    clouds, centres = (each.to(device) for each in batch)
+    puzzles, pieces = centres.shape[:2]
+    # Mirrored and stretched, an object is another that breaks just as well.
+    stretch = (1 + 0.1 * torch.randn(puzzles, 1, 3, device=device)) * torch.randn(puzzles, 1, 3, device=device).sign()
+    whole = _random_turns(puzzles, device=device)
+    clouds = turned((clouds * stretch[:, None]).flatten(1, 2), whole).reshape(clouds.shape)
+    centres = turned(centres * stretch, whole)
+
+    # In half of the puzzles the anchor's neighbours may be anchors too, as they are once merged with it.
+    reach = clouds.norm(dim=-1).mean(-1)
+    neighbours = centres.norm(dim=-1) < reach + reach[:, :1]
+    anchors = (
+        neighbours & (torch.rand(puzzles, pieces, device=device) < 0.5) & (torch.rand(puzzles, 1, device=device) < 0.5)
+    )
+    anchors[:, 0], anchors[:, -1] = True, False
+    identity = torch.tensor([0.0, 0, 0, 1], device=device)
+    turns = torch.where(anchors[..., None], identity, _random_turns(puzzles, pieces, device=device))
+    clouds, clean = turned(clouds, turns * (2 * identity - 1)), torch.cat([centres, turns], -1)
+
+    # A network that corrects is scored on velocity, with more of its time at high noise, where the layout is decided.
+    corrects = denoiser.spec.corrects
+    timesteps = 1 + torch.rand(puzzles, device=device) ** (0.25 if corrects else 1) * (TIMESTEPS - 2)
+    signal = signal_share(timesteps)[:, None, None]
+    noisy = torch.where(
+        anchors[..., None], clean, signal.sqrt() * clean + (1 - signal).sqrt() * torch.randn_like(clean)
+    )
+    weight = (1 if corrects else signal) / (1 - signal)  # with `signal`, this is the error of the predicted noise
+    return ((denoiser(clouds, noisy, anchors, timesteps) - clean).square() * weight).sum() / (7 * (~anchors).sum())
+
+
+def train_encoder(preset: Preset, source: PieceSource, batch: int, plan: Plan) -> None:
+    batches = partial(fracture_batches, source, preset.most_pieces, preset.encoder.points, batch)
+    train(Encoder(preset.encoder), batches, reconstruction_loss, partial(write_network, plan.out, ()), plan)
+
+
+def train_denoiser(preset: Preset, encoder_path: Path, source: PieceSource, batch: int, plan: Plan) -> None:
+    encoder, history = read_encoder(encoder_path)
+    denoiser = Denoiser(encoder.spec, preset.denoiser)
+    denoiser.encoder.load_state_dict(encoder.state_dict())
+    batches = partial(fracture_batches, source, preset.most_pieces, encoder.spec.points, batch)
+    train(denoiser, batches, denoising_loss, partial(write_network, plan.out, history), plan)
