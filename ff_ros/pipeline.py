@@ -9,7 +9,7 @@ from ff_ros.completion.observation import Observation, views_of
 from ff_ros.errors import InputError
 from ff_ros.geometry.frame import Frame
 from ff_ros.hardware import choose_device
-from ff_ros.result import Result, SceneObject
+from ff_ros.result import Result, SceneObject, Sighting
 from ff_ros.segmentation.by_depth import DepthSegmenter
 from ff_ros.segmentation.by_text import TextSegmenter
 from ff_ros.segmentation.masks import Masks
@@ -35,7 +35,7 @@ class Pipeline:
         self._by_text = TextSegmenter(settings, self.device, live)
         self._tracker = Tracker(settings.max_views, settings.memory)
         self._completer = Completer(settings, self.device)
-        self._known: dict[int, tuple[str, float]] = {}
+        self._names: dict[int, tuple[str, float]] = {}
 
     def reset(self) -> None:
         """Forget all objects, so that the next frame stands alone."""
@@ -50,36 +50,42 @@ class Pipeline:
 
     def update(self, frame: Frame) -> Result:
         """The objects in the next frame of a stream."""
+        watch = Stopwatch()
+        sighting = self.observe(frame, watch)
+        shapes = self._completer.complete(self._tracker.observations, watch)
+        masks = sighting.masks
+        named = {
+            key: (masks.names.get(label, "object"), masks.scores.get(label, 1.0)) for label, key in sighting.ids.items()
+        }
+        self._names = {
+            key: named.get(key) or self._names.get(key, ("object", 0.0)) for key in self._tracker.observations
+        }
+        found = [SceneObject(key, *self._names[key], **vars(shapes[key])) for key in sorted(shapes)]
+        objects, hidden = [each for each in found if each.id in named], [each for each in found if each.id not in named]
+        return Result(objects, hidden, sighting.support, frame, watch.seconds, sighting, self.settings.max_range)
+
+    def observe(self, frame: Frame, watch: Stopwatch) -> Sighting:
+        """The first half of `update`: segment and track, without completing."""
         if not frame.depth.any():
             raise InputError("the depth image has no valid pixels: all are 0, NaN or infinite")
         if self._tracker.went_back(frame.stamp):
             self.reset()
-        watch, step = Stopwatch(), math.ceil(math.sqrt(frame.depth.size / WORKING_PIXELS))
         with watch.timing("segmentation"):
-            working = frame.decimated(step)
-            masks = self._segment(working)
+            step = math.ceil(math.sqrt(frame.depth.size / WORKING_PIXELS))
+            frame = frame.decimated(step)
+            masks = self._segment(frame)
         with watch.timing("support"):
-            support = find_support(working, masks.labels)
+            support = find_support(frame, masks.labels)
             support = support.transformed(frame.world_from_optical) if support else None
         with watch.timing("tracking"):
-            views = wanted_views(views_of(working, masks.labels, support), self.settings)
             seen = {
                 label: Observation((view,), support if support and stands_over(support, view.points) else None)
-                for label, view in views.items()
+                for label, view in wanted_views(views_of(frame, masks.labels, support), self.settings).items()
             }
-            labels_are_ids = frame.labels is not None and self.settings.keep_label_ids
-            ids = self._tracker.update(working, masks.labels, seen, labels_are_ids)
-        shapes = self._completer.complete(self._tracker.observations, watch)
-
-        ids = {label: key for label, key in ids.items() if key in shapes}
-        self._known |= {
-            key: (masks.names.get(label, "object"), masks.scores.get(label, 1.0)) for label, key in ids.items()
-        }
-        self._known = {key: self._known.get(key, ("object", 0.0)) for key in sorted(shapes)}
-        found = [SceneObject(key, *about, **vars(shapes[key])) for key, about in self._known.items()]
-        objects = [each for each in found if each.id in ids.values()]
-        hidden = [each for each in found if each.id not in ids.values()]
-        return Result(objects, hidden, support, frame, watch.seconds, masks, ids, step, self.settings.max_range)
+            ids = self._tracker.update(
+                frame, masks.labels, seen, frame.labels is not None and self.settings.keep_label_ids
+            )
+        return Sighting(frame, step, masks, support, seen, ids)
 
     def _segment(self, frame: Frame) -> Masks:
         allowed = allowed_pixels(frame)

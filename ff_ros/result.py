@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ff_ros.completion.observation import Observation, View
 from ff_ros.completion.surface import Cloud
 from ff_ros.geometry.box import Box
 from ff_ros.geometry.frame import Frame
@@ -36,23 +37,39 @@ class SceneObject:
 
 
 @dataclass(frozen=True)
+class Sighting:
+    """What one frame shows, before anything is completed."""
+
+    frame: Frame  # at the working resolution
+    step: int  # from the sensor's resolution to that
+    masks: Masks
+    support: Plane | None
+    seen: dict[int, Observation]  # by the masks' labels
+    ids: dict[int, int]  # of those labels
+
+
+@dataclass(frozen=True)
 class Result:
     objects: list[SceneObject]  # seen in this frame, in order of id
     hidden: list[SceneObject]  # seen lately, out of sight now, and not seen to have gone
     support: Plane | None
     frame: Frame
     seconds: dict[str, float]
-    masks: Masks = field(repr=False)  # at the working resolution, before ids were given
-    ids: dict[int, int] = field(repr=False)  # of those masks
-    step: int = field(repr=False)  # from the frame's resolution to the working one
+    sighting: Sighting = field(repr=False)
     max_range: float = field(repr=False)
 
     @cached_property
     def labels(self) -> np.ndarray:
         """Each pixel's object id as uint16, 0 for none."""
-        table = np.zeros(int(self.masks.labels.max()) + 1, np.uint16)
-        table[list(self.ids)] = list(self.ids.values())
-        return table[enlarged(self.masks.labels, self.frame.depth, self.step)]
+        sighting, kept = self.sighting, {each.id for each in self.objects}
+        table = np.zeros(int(sighting.masks.labels.max()) + 1, np.uint16)
+        table[list(sighting.ids)] = [key * (key in kept) for key in sighting.ids.values()]
+        return table[enlarged(sighting.masks.labels, self.frame.depth, sighting.step)]
+
+    @cached_property
+    def views(self) -> dict[int, View]:
+        """What this frame alone measured of each object, by id."""
+        return {key: self.sighting.seen[label].views[0] for label, key in self.sighting.ids.items()}
 
     @cached_property
     def unknown(self) -> list[Box]:
@@ -61,7 +78,7 @@ class Result:
 
     def background(self) -> tuple[np.ndarray, np.ndarray | None]:
         """The measured points that belong to no object, and their colours."""
-        window = (slice(None, None, self.step),) * 2
+        window = (slice(None, None, self.sighting.step),) * 2
         chosen = (self.frame.depth[window] > 0) & (self.labels[window] == 0)
         points = apply(self.frame.world_from_optical, self.frame.points[window][chosen])
         return points, self.frame.colors_at(window, chosen)

@@ -1,16 +1,21 @@
 """Command-line flags from a settings class."""
 
 import argparse
+from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import get_origin
 
 from ff_ros.settings import G, Group, read_settings_file
 
 
-def add_settings_arguments(parser: argparse.ArgumentParser, kind: type[Group]) -> None:
+def add_settings_arguments(
+    parser: argparse.ArgumentParser, kind: type[Group], only: Container[str] | None = None
+) -> None:
     group = parser.add_argument_group("settings")
     group.add_argument("--config", type=Path, help="a YAML or ROS parameter file; flags win over it")
     for name, field in kind.model_fields.items():
+        if only is not None and name not in only:
+            continue
         flag, about = "--" + name.replace("_", "-"), f"{field.description} (default: {field.default!r})"
         about = about.replace("%", "%%").replace("`", "")
         if field.annotation is bool:
@@ -21,8 +26,8 @@ def add_settings_arguments(parser: argparse.ArgumentParser, kind: type[Group]) -
             )
 
 
-def settings_from(arguments: argparse.Namespace, kind: type[G], node_name: str) -> G:
+def settings_from(arguments: argparse.Namespace, kind: type[G], node_name: str, only: Iterable[str] = ()) -> G:
     """`kind` may be wider than the flags offered, so that a node's parameter file serves the command line too."""
     from_file = read_settings_file(arguments.config, node_name) if arguments.config else {}
-    flags = {name: value for name in kind.model_fields if (value := getattr(arguments, name, None)) is not None}
+    flags = {name: value for name in only or kind.model_fields if (value := getattr(arguments, name, None)) is not None}
     return kind.checked(from_file | flags)

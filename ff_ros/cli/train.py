@@ -1,18 +1,127 @@
-import argparse
-from pathlib import Path
+"""`ff_ros train`: on shapes, or self-supervised on recordings."""
 
-from ff_ros.cli.training_options import add_plan_arguments, plan_from
+import argparse
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ff_ros.cli.bag_options import add_bag_arguments, replay_from
+from ff_ros.cli.settings_options import add_settings_arguments, settings_from
+from ff_ros.cli.training_options import add_plan_arguments, plan_from, positive_int
+from ff_ros.completion.spec import PRESETS, ModelSpec
+from ff_ros.errors import InputError
+from ff_ros.settings import NodeSettings, StreamSettings
+
+if TYPE_CHECKING:
+    from ff_ros.completion.model import Model
+    from ff_ros.geometry.frame import Frame
+
+SCENE_SETTINGS = ("target_frame", "lens", "max_range", "workspace", "exclude", "prompt", "detector")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("recordings", nargs="*", type=Path, metavar="RECORDING", help="a bag, or a folder of posed frame folders")
     add_plan_arguments(parser)
-    parser.add_argument("--start", type=Path)
+    start = parser.add_mutually_exclusive_group()
+    start.add_argument(
+        "--preset", choices=PRESETS, help="start this architecture from nothing (default on shapes: cpu)"
+    )
+    start.add_argument("--start", metavar="FILE", help="start from a model, or `shipped` (default on recordings)")
+    add("--architecture", nargs="+", default=(), metavar="NAME=VALUE", help="changes to the preset, such as width=32")
+    add("--meshes", type=Path, metavar="DIR", help="train on these meshes in place of procedural shapes")
+    add(
+        "--calibration-objects", type=positive_int, default=200, metavar="N", help="to fit confidence on (default: 200)"
+    )
+    add("--use-labels", action="store_true", help="take masks from each frame folder's labels.png")
+    add("--depth-model", metavar="NAME", help="hub id or folder of a monocular depth model, for the depth loss")
+    add("--silhouette-weight", type=float, default=0.02, metavar="X")
+    add("--depth-weight", type=float, default=0.005, metavar="X")
+    add_bag_arguments(parser)
+    add_settings_arguments(parser, StreamSettings, only=SCENE_SETTINGS)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ff_ros.completion.model import Model
-    from ff_ros.simulation.shapes import HOUSEHOLD
+    if arguments.recordings and arguments.meshes:
+        raise InputError("give recordings or --meshes, not both")
+    model = _first_model(arguments)
+    (_tune if arguments.recordings else _train_on_shapes)(model, arguments)
+    return 0
+
+
+def _first_model(arguments: argparse.Namespace) -> "Model":
+    import torch
+
+    from ff_ros.completion.model import Model, shipped_weights
+    from ff_ros.hardware import choose_device
+
+    start = arguments.start or ("shipped" if arguments.recordings and not arguments.preset else None)
+    if start and arguments.architecture:
+        raise InputError("--architecture changes a preset; a model that training starts from keeps its own")
+    if start:
+        return Model.read(shipped_weights(choose_device(arguments.device)) if start == "shipped" else Path(start))
+    changes = {name: value for name, _, value in (word.partition("=") for word in arguments.architecture)}
+    torch.manual_seed(arguments.seed)
+    return Model.untrained(ModelSpec.checked(PRESETS[arguments.preset or "cpu"].model_dump() | changes))
+
+
+def _train_on_shapes(model: "Model", arguments: argparse.Namespace) -> None:
+    from ff_ros.hardware import choose_device
+    from ff_ros.training.calibration import calibrated
+    from ff_ros.training.loop import is_leader
+    from ff_ros.training.shape_sources import shape_source
     from ff_ros.training.supervised import train_on_shapes
 
-    train_on_shapes(Model.read(arguments.start), HOUSEHOLD, arguments.batch, plan_from(arguments, 2e-3))
-    return 0
+    source, plan = shape_source(arguments.meshes), plan_from(arguments, default_rate=2e-3)
+    model = train_on_shapes(model, source, arguments.batch, plan)
+    if is_leader():
+        calibrated(model, source, choose_device(plan.device), arguments.calibration_objects).write(plan.out)
+        print(f"saved {plan.out}")
+
+
+def _tune(model: "Model", arguments: argparse.Namespace) -> None:
+    from ff_ros.pipeline import Pipeline
+    from ff_ros.training.depth_prior import MonocularDepth, smoothed_depth
+    from ff_ros.training.held_out import held_out_scores, verdict
+    from ff_ros.training.loop import is_leader
+    from ff_ros.training.real_views import collect_shots, pairs_among
+    from ff_ros.training.self_supervised import LossWeights, train_on_views
+
+    settings = settings_from(arguments, NodeSettings, "completion", only=(*SCENE_SETTINGS, "device"))
+    pipeline = Pipeline(settings, memory=1e6)
+    prior = MonocularDepth(arguments.depth_model, pipeline.device) if arguments.depth_model else smoothed_depth
+    objects = collect_shots((_frames(path, arguments, settings) for path in arguments.recordings), pipeline, prior)
+    learned, held_out = (
+        [
+            pair
+            for shots in objects
+            for pair in pairs_among([shot for shot in shots if shot.held_out == held], model.spec)
+        ]
+        for held in (False, True)
+    )
+    print(
+        f"{len(objects)} objects, {len(learned)} pairs of views to learn from, {len(held_out)} held out",
+        file=sys.stderr,
+    )
+    if not learned:
+        raise InputError("no object was seen from two places that differ enough; move the camera around still objects")
+    scoring = settings.model_copy(update={"samples": 0, "steps": min(model.spec.steps, 8)})
+    before = held_out_scores(model, held_out if is_leader() else [], scoring, pipeline.device)
+    weights = LossWeights(arguments.silhouette_weight, arguments.depth_weight)
+    plan = plan_from(arguments, default_rate=2e-4 if model.history else 2e-3)
+    model = train_on_views(model, learned, weights, arguments.batch, plan)
+    if is_leader():
+        print(
+            verdict(before, held_out_scores(model, held_out, scoring, pipeline.device)), f"saved {plan.out}", sep="\n"
+        )
+
+
+def _frames(path: Path, arguments: argparse.Namespace, settings: StreamSettings) -> Iterator["Frame"]:
+    from ff_ros.io.bag import Bag
+    from ff_ros.io.frame_files import frame_folders, read_frame
+
+    if folders := frame_folders(path):
+        return (replace(read_frame(folder, arguments.use_labels), stamp=index) for index, folder in enumerate(folders))
+    return (frame for _, frame in replay_from(arguments, Bag(path), settings).frames())

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from pydantic import ValidationError
 from torch import nn
 
 from ff_ros.completion.paper_network import PaperNetwork
@@ -30,8 +29,8 @@ class Model:
     def read(cls, path: Path) -> "Model":
         file = ModelFile.read(path, KIND)
         try:
-            model = cls.untrained(ModelSpec(**file.architecture))
-        except ValidationError as error:
+            model = cls.untrained(ModelSpec.checked(file.architecture))
+        except InputError as error:
             raise InputError(f"{path} has an architecture that this version cannot build: {error}") from error
         file.load_into(model.network)
         return cls(model.spec, model.network.eval(), file.history)

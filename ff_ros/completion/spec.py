@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from ff_ros.settings import Group
 
 
-class ModelSpec(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class ModelSpec(Group):
     network: Literal["patch", "unet"] = "patch"
     resolution: int = Field(32, ge=8, le=128, multiple_of=8)
     width: int = Field(64, ge=8, le=256, multiple_of=8)

@@ -56,6 +56,10 @@ class Frame:
             return self.sensor_from_optical
         return self.world_from_sensor @ self.sensor_from_optical
 
+    def depth_mm(self) -> np.ndarray:
+        """As uint16, with 0 for what is too far to hold."""
+        return np.rint(self.depth * 1000 * (self.depth < 65.535)).astype(np.uint16)
+
     def registered(self, image: np.ndarray) -> np.ndarray:
         """An image of the colour camera, as the depth camera sees it."""
         return image if self.color_pixels is None else resampled(image, self.color_pixels)

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from ff_ros.geometry.frame import Frame
 from ff_ros.io.messages import Messages
 
@@ -13,5 +11,4 @@ def camera_messages(messages: Messages, frame: Frame, header: Any) -> dict[str, 
     sent = {"camera_info": messages.camera_info(header, frame.camera)}
     if frame.color is not None:
         sent["color"] = messages.image(header, frame.color)
-    millimetres = np.rint(frame.depth * 1000)
-    return sent | {"depth": messages.image(header, np.where(millimetres < 2**16, millimetres, 0).astype(np.uint16))}
+    return sent | {"depth": messages.image(header, frame.depth_mm())}

@@ -2,17 +2,19 @@
 
 import json
 import re
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ff_ros.atomic import write_text
 from ff_ros.errors import InputError
 from ff_ros.geometry.camera import Camera
 from ff_ros.geometry.cloud_frame import frame_from_cloud
 from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.mesh import Mesh
-from ff_ros.io.images import open_image
+from ff_ros.io.images import open_image, write_png
 from ff_ros.io.shape_files import read_mesh, read_shape
 
 COLOR_NAMES = ("color.jpg", "color.jpeg", "color.png")
@@ -33,11 +35,27 @@ def read_frame(path: Path | str, use_labels: bool = False) -> Frame:
 
 
 def frame_folders(path: Path) -> list[Path]:
-    """The frame folders directly inside `path`, with numbers in their order: 9 before 10."""
+    """The frame folders directly inside `path`."""
     folders = (
         [each for each in path.iterdir() if each.is_dir() and "depth.png" in _files_in(each)] if path.is_dir() else []
     )
-    return sorted(folders, key=lambda each: re.sub(r"\d+", lambda digits: digits[0].zfill(20), each.name))
+    return in_counting_order(folders)
+
+
+def in_counting_order(paths: list[Path]) -> list[Path]:
+    """Sorted by name, with 9 before 10."""
+    return sorted(paths, key=lambda each: re.sub(r"\d+", lambda digits: digits[0].zfill(20), each.name))
+
+
+def write_frame(folder: Path, frame: Frame) -> None:
+    about = asdict(frame.camera) | (
+        {} if frame.world_from_sensor is None else {"world_T_camera": frame.world_from_optical.tolist()}
+    )
+    write_text(folder / "camera.json", json.dumps(about))
+    labels = None if frame.labels is None else frame.labels.astype(np.uint16)
+    for name, image in ("labels.png", labels), ("color.png", frame.color), ("depth.png", frame.depth_mm()):
+        if image is not None:
+            write_png(folder / name, image)
 
 
 def read_truth(folder: Path) -> dict[int, Mesh]:

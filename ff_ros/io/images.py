@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from ff_ros.atomic import replacing
 from ff_ros.errors import InputError
 from ff_ros.io.clouds import rows_of_bytes
 from ff_ros.io.rvl import decode_rvl
@@ -36,6 +37,11 @@ def open_image(source: Path | bytes) -> Image.Image:
         reason = "it is neither PNG nor JPEG" if isinstance(error, Image.UnidentifiedImageError) else error
         raise InputError(f"cannot read {name}: {reason}") from error
     return image
+
+
+def write_png(path: Path, pixels: np.ndarray) -> None:
+    with replacing(path) as draft:
+        Image.fromarray(pixels).save(draft, compress_level=1)
 
 
 def decode_depth(message: Any) -> np.ndarray:

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from ff_ros.atomic import replacing, write_text
+from ff_ros.atomic import write_text
 from ff_ros.completion.surface import Cloud
 from ff_ros.geometry.box import Box
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.transforms import unit
 from ff_ros.io.clouds import table_of
+from ff_ros.io.images import write_png
 from ff_ros.io.picture import GUESSED, Dots, color_of, save_picture
 from ff_ros.io.shape_files import write_ply
 from ff_ros.result import Result
@@ -52,8 +52,7 @@ def write_result(folder: Path, result: Result, settings: PipelineSettings) -> No
         "settings": settings.model_dump(include=set(PipelineSettings.model_fields)),
     }
     if not result.frame.splatted:
-        with replacing(folder / "labels.png") as draft:
-            Image.fromarray(result.labels).save(draft, compress_level=1)
+        write_png(folder / "labels.png", result.labels)
     _save_result_picture(folder / "picture.png", result, settings.spacing)
     stale = _listed_shapes(folder / "objects.json") - written
     write_text(folder / "objects.json", json.dumps(listing, indent=1))

@@ -87,7 +87,10 @@ def read_mesh(path: Path) -> Mesh:
     shape = read_shape(path)
     if shape.faces is None or not np.isfinite(shape.points).all():
         raise InputError(f"{path} is not a mesh with finite vertices")
-    return Mesh(shape.points, shape.faces)
+    mesh = Mesh(shape.points, shape.faces)
+    if not mesh.area() > 0:
+        raise InputError(f"{path} has no surface")
+    return mesh
 
 
 def write_ply(path: Path, vertices: np.ndarray, faces: np.ndarray | None = None) -> None:

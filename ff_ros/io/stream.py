@@ -30,7 +30,7 @@ class FrameStream:
 
     def __init__(self, settings: StreamSettings, topics: Mapping[str, str], dropped: Callable[[str], None]) -> None:
         self._settings, self._topics, self._dropped = settings, topics, dropped
-        self._transforms = TransformTree()
+        self.transforms = TransformTree()
         self._pending: deque[Bundle] = deque()
         self._held: dict[str, deque[Any]] = defaultdict(deque)
         self._punctual = {"camera_info"}
@@ -84,9 +84,9 @@ class FrameStream:
                 self._dropped(str(error))
         return None
 
-    @property
-    def is_full(self) -> bool:
-        return bool(self._pending) and len(self._pending) >= _room_for(self._pending[-1].message)
+    def would_displace(self, message: Any) -> bool:
+        """Whether adding this frame would push a waiting one out."""
+        return len(self._pending) >= _room_for(message) or seconds_of(message) < self._stamp - JUMP_BACK_S
 
     def _add_main(self, role: str, message: Any, now: float) -> None:
         stamp = seconds_of(message)
@@ -96,7 +96,7 @@ class FrameStream:
             return  # a camera that streams both is served from its depth
         if stamp < self._stamp - JUMP_BACK_S:
             self.clear()
-            self._transforms.forget_after(stamp + JUMP_BACK_S)
+            self.transforms.forget_after(stamp + JUMP_BACK_S)
         self._stamp = stamp
         self._pending.append(Bundle(role, message, now))
         while len(self._pending) > _room_for(message):
@@ -112,7 +112,7 @@ class FrameStream:
             numbers = np.array([turn.x, turn.y, turn.z, turn.w, shift.x, shift.y, shift.z])
             if np.isfinite(numbers).all() and abs(np.linalg.norm(numbers[:4]) - 1) < 0.05:  # tf2 ignores the rest too
                 pose = from_xyzw(numbers[:4], numbers[4:])
-                self._transforms.add(
+                self.transforms.add(
                     each.header.frame_id, each.child_frame_id, pose, None if static else seconds_of(each)
                 )
 
@@ -130,11 +130,11 @@ class FrameStream:
                 raise InputError(f"no {what} on {self._topics.get(role, 'any topic')}")
         settings, sensor, stamp = self._settings, frame_id_of(bundle.message), seconds_of(bundle.message)
         if settings.target_frame:
-            bundle.world_from_sensor = self._transforms.lookup(settings.target_frame, sensor, stamp)
+            bundle.world_from_sensor = self.transforms.lookup(settings.target_frame, sensor, stamp)
         bundle.excluded_boxes = tuple(self._excluded_box(text, sensor, stamp) for text in settings.exclude)
         if "color_info" in bundle.beside:
             with suppress(MissingTransform):  # decoding says so, if colour turns out to need it
-                bundle.color_from_sensor = self._transforms.lookup(
+                bundle.color_from_sensor = self.transforms.lookup(
                     frame_id_of(bundle.beside["color_info"]), sensor, stamp
                 )
         bundle.viewpoint = settings.viewpoint
@@ -148,7 +148,7 @@ class FrameStream:
     def _excluded_box(self, text: str, sensor: str, stamp: float) -> Box:
         frame, *words = text.split()
         numbers = np.array([*words, 0, 0, 0], float)
-        return Box(self._transforms.lookup(sensor, frame, stamp) @ rigid(np.eye(3), numbers[3:6]), numbers[:3])
+        return Box(self.transforms.lookup(sensor, frame, stamp) @ rigid(np.eye(3), numbers[3:6]), numbers[:3])
 
 
 def _apart(first: Any, second: Any) -> float:

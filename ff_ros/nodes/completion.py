@@ -92,7 +92,7 @@ class CompletionNode(ServingNode):
             pipeline.reset()
         result = pipeline.update(bundle.decode(needs_color=bool(settings.prompt.strip())))
         with self.lock:
-            calls = self._triggers.answered_by(bundle.arrived, result.frame.stamp, result.masks.stamp)
+            calls = self._triggers.answered_by(bundle.arrived, result.frame.stamp, result.sighting.masks.stamp)
         if not (self._streaming or calls):
             return
         target = choose_target(result, settings.target_id, self._target)
@@ -106,7 +106,7 @@ class CompletionNode(ServingNode):
         for call in calls:
             call.outcome = True, json.dumps(summary | {"stamp": [sensor.stamp.sec, sensor.stamp.nanosec]})
         self.served, self._answered, self._note = self.served + 1, time.monotonic(), "; ".join(bundle.notes)
-        if result.masks.stamp == -np.inf:
+        if result.sighting.masks.stamp == -np.inf:
             self._note = "waiting for the text model's first answer"
         self._figures = {"objects": len(result.objects), "latency ms": round(1000 * (self._answered - bundle.arrived))}
         self._figures |= {f"{stage} ms": round(1000 * seconds, 1) for stage, seconds in result.seconds.items()}

@@ -26,7 +26,7 @@ def make(kind: str, /, **fields: Any) -> Any:
         if isinstance(values := fields[name], np.ndarray):
             # rclpy takes an array.array whole, and anything else an element at a time.
             fields[name] = array(values.dtype.char)
-            fields[name].frombytes(values.data)
+            fields[name].frombytes(values.view(np.uint8).data)
     return message_class(kind)(**fields)
 
 

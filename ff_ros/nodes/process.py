@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, Any
 
 import rclpy
@@ -17,7 +18,11 @@ from ff_ros.errors import InputError
 
 @contextmanager
 def node_process(
-    module: str, namespace: str, parameters: Mapping[str, Any], remaps: tuple[str, ...] = (), log: IO | None = None
+    module: str,
+    namespace: str,
+    parameters: Mapping[str, Any],
+    remaps: tuple[str, ...] = (),
+    log: IO | int | None = None,
 ) -> Iterator[subprocess.Popen]:
     """`module` is a file of ff_ros.nodes, and each remap is `from:=to`."""
     words = [word for remap in (f"__ns:={namespace}", *remaps) for word in ("-r", remap)]
@@ -34,6 +39,10 @@ def node_process(
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
+
+
+def peak_memory_mb(process: subprocess.Popen) -> float:
+    return int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
 def spin_until(node: Node, done: Callable[[], object], process: subprocess.Popen, timeout_s: float = 180.0) -> None:

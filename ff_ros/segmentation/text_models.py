@@ -1,10 +1,7 @@
 """Boxes from a detector and masks from SAM 2, through `transformers` or `lang_sam`. Both are optional installs."""
 
-import importlib
 import re
 from dataclasses import dataclass
-from pathlib import Path
-from types import ModuleType
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,6 +9,7 @@ import torch
 from PIL import Image
 
 from ff_ros.errors import InputError
+from ff_ros.pretrained import normalised_square, optional, pretrained
 
 MOST_BOXES = 32
 
@@ -89,12 +87,10 @@ class DetectorWithSam:
         return [box for box in boxes if box[0] in wanted]
 
     def _masks(self, color: np.ndarray, boxes: torch.Tensor) -> np.ndarray:
-        # SAM 2's own processor needs torchvision, for a resize and ImageNet's normalisation.
         (height, width), side = color.shape[:2], self._sam.config.prompt_encoder_config.image_size
-        square = np.asarray(Image.fromarray(color).resize((side, side), Image.Resampling.BILINEAR)) / 255
-        pixels = torch.from_numpy((square - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)).float().permute(2, 0, 1)
+        pixels = normalised_square(color, side).to(self._device)
         boxes = boxes * boxes.new_tensor([side / width, side / height] * 2)
-        logits = self._sam(pixel_values=pixels[None].to(self._device), input_boxes=boxes[None], multimask_output=False)
+        logits = self._sam(pixel_values=pixels, input_boxes=boxes[None], multimask_output=False)
         full = torch.nn.functional.interpolate(logits.pred_masks[0], (height, width), mode="bilinear")
         return (full[:, 0] > 0).cpu().numpy()
 
@@ -117,19 +113,3 @@ def lang_sam_detections(found: dict[str, Any]) -> list[Detection]:
     return [
         Detection(str(name), float(score), mask > 0) for name, score, mask in zip(names, scores, masks, strict=True)
     ]
-
-
-def optional(package: str) -> ModuleType:
-    try:
-        return importlib.import_module(package)
-    except ImportError as error:
-        raise InputError(f"this needs the package {package}; see docs/segmentation.md ({error})") from error
-
-
-def pretrained(kind: str, name: str, **options: Any) -> Any:
-    """`kind` is a class of `transformers`, and `name` a hub id or a folder."""
-    loader = getattr(optional("transformers"), kind)
-    try:
-        return loader.from_pretrained(str(Path(name).expanduser()), trust_remote_code=False, **options)
-    except (OSError, ValueError, ImportError) as error:
-        raise InputError(f"cannot load the model {name!r}: {error}") from error

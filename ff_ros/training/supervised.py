@@ -1,6 +1,5 @@
 """Training completion on whole shapes: procedural ones, or the user's meshes."""
 
-from dataclasses import replace
 from functools import partial
 
 import torch
@@ -8,10 +7,9 @@ from torch import Tensor, nn
 
 from ff_ros.completion.evidence import Sightings, evidence_of
 from ff_ros.completion.model import Model
-from ff_ros.model_file import Run
 from ff_ros.simulation.shapes import ShapeSource
-from ff_ros.training.denoising import denoise, occupancy_loss
-from ff_ros.training.loop import Plan, train
+from ff_ros.training.denoising import denoise, occupancy_loss, train_model
+from ff_ros.training.loop import Plan
 from ff_ros.training.simulated_views import simulated_batches
 
 
@@ -24,8 +22,4 @@ def train_on_shapes(model: Model, source: ShapeSource, batch_size: int, plan: Pl
         target = torch.where(mirrored, target.flip(1), target)
         return occupancy_loss(denoise(network, model.spec, evidence, target), target)
 
-    def save(network: nn.Module, run: Run) -> None:
-        Model(model.spec, network, (*model.history, run)).write(plan.out)
-
-    run = train(model.network, partial(simulated_batches, model.spec, source, batch_size), loss_of, save, plan)
-    return replace(model, history=(*model.history, run))
+    return train_model(model, partial(simulated_batches, model.spec, source, batch_size), loss_of, plan)

@@ -1,0 +1,60 @@
+"""`ff_ros bench`."""
+
+import argparse
+import importlib.util
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ff_ros.atomic import write_text
+from ff_ros.cli.training_options import positive_int
+
+if TYPE_CHECKING:
+    from ff_ros.evaluation.timing import Timing
+
+PARTS = ("python", "paper", "node", "commands")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--full", action="store_true", help="more sizes and object counts, the commands, and training")
+    add("--only", nargs="+", choices=PARTS, help="just these parts")
+    add("--repeats", type=positive_int, default=9, help="each figure is the median of so many runs (default: 9)")
+    add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    add("--json", type=Path, metavar="FILE", help="also write the figures here")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from ff_ros.hardware import choose_device, describe
+
+    hardware, timings = describe(choose_device(arguments.device)), []
+    print(hardware)
+    for timing in _timings(arguments, arguments.only or PARTS[: 4 if arguments.full else 3]):
+        print(timing, flush=True)
+        timings.append(asdict(timing))
+    if arguments.json:
+        write_text(arguments.json, json.dumps({"hardware": hardware, "timings": timings}, indent=1))
+    return 0
+
+
+def _timings(arguments: argparse.Namespace, parts: tuple[str, ...]) -> Iterator["Timing"]:
+    from ff_ros.evaluation import speed
+    from ff_ros.nodes.loopback import local_node
+    from ff_ros.pipeline import Pipeline
+
+    pipeline = Pipeline(device=arguments.device)
+    if "python" in parts:
+        yield from speed.python_timings(pipeline, arguments.repeats, arguments.full)
+    if "paper" in parts:
+        yield from speed.paper_timings(pipeline, arguments.repeats)
+    if "node" in parts and not importlib.util.find_spec("rclpy"):
+        print("The node is not timed, since ROS 2 is not installed.")
+    elif "node" in parts:
+        with local_node("bench", "/ff_ros_bench") as node:
+            from ff_ros.nodes.speed import node_timings
+
+            yield from node_timings(node, arguments.device, arguments.repeats, arguments.full)
+    if "commands" in parts:
+        yield from speed.command_timings(arguments.device)

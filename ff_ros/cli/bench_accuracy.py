@@ -1,0 +1,58 @@
+"""`ff_ros bench accuracy`."""
+
+import argparse
+import json
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from ff_ros.atomic import write_text
+from ff_ros.cli.settings_options import add_settings_arguments, settings_from
+from ff_ros.cli.training_options import positive_int
+from ff_ros.errors import InputError
+from ff_ros.settings import NodeSettings, PipelineSettings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "frames",
+        nargs="?",
+        type=Path,
+        metavar="DIR",
+        help="frame folders with labels and true meshes, in place of the hard set",
+    )
+    add("--scenes", type=positive_int, default=40, help="in the hard set (default: 40)")
+    add("--scene-seed", type=positive_int, default=1, metavar="N", help="which hard set (default: 1)")
+    add("--meshes", type=Path, metavar="DIR", help="build the hard set from these meshes")
+    add("--save", type=Path, metavar="DIR", help="write the hard set as frame folders, and stop")
+    add("--grasps", action="store_true", help="also plan antipodal grasps and check them on the true meshes")
+    add("--json", type=Path, metavar="FILE", help="also write the figures here")
+    add_settings_arguments(parser, PipelineSettings)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from ff_ros.evaluation.accuracy import measure_accuracy
+    from ff_ros.evaluation.hard_scenes import hard_scenes
+    from ff_ros.io.frame_files import frame_folders, read_frame, read_truth
+    from ff_ros.pipeline import Pipeline
+    from ff_ros.training.shape_sources import shape_source
+
+    hard = islice(hard_scenes(shape_source(arguments.meshes), arguments.scene_seed), arguments.scenes)
+    if arguments.save:
+        for number, scene in enumerate(hard):
+            scene.write(arguments.save / f"scene_{number:03d}")
+        return 0
+    if not arguments.frames:
+        scenes = ((scene.frame, scene.truth) for scene in hard)
+    elif folders := frame_folders(arguments.frames):
+        scenes = ((replace(read_frame(each, True), world_from_sensor=None), read_truth(each)) for each in folders)
+    else:
+        raise InputError(f"{arguments.frames} holds no frame folders")
+    tables = measure_accuracy(scenes, Pipeline(settings_from(arguments, NodeSettings, "completion")), arguments.grasps)
+    for table, rows in tables.items():
+        for row, figures in rows.items():
+            print(f"{table:<11}{row:<10}", "  ".join(f"{name} {value:g}" for name, value in figures.items()))
+    if arguments.json:
+        write_text(arguments.json, json.dumps(tables, indent=1))
+    return 0

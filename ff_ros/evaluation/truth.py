@@ -1,0 +1,90 @@
+"""Scoring results against true meshes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial import cKDTree
+
+from ff_ros.errors import InputError
+from ff_ros.evaluation.baselines import SURFACE_POINTS, surfaces_by_method
+from ff_ros.evaluation.cases import Case, WorstCases
+from ff_ros.evaluation.metrics import surface_scores
+from ff_ros.evaluation.tally import Means
+from ff_ros.geometry.points import at_most
+from ff_ros.geometry.visibility import look_up
+from ff_ros.io.frame_files import read_json
+from ff_ros.io.shape_files import read_mesh
+from ff_ros.result import Result, SceneObject
+
+METHODS = ("completed", "observed", "hull")
+VISIBLE_SHARE = 0.03
+LEAST_COVER = 0.25
+MISSING = {"f1_5mm": 0.0, "f1_10mm": 0.0, "missing": 1.0}
+
+
+@dataclass(frozen=True)
+class TrueObject:
+    surface: np.ndarray  # in the mesh's own frame
+    frame: str
+    frame_from_mesh: np.ndarray
+
+
+def read_truth_file(path: Path) -> dict[int, TrueObject]:
+    """docs/evaluation.md has the format."""
+    try:
+        entries = [
+            (each["mesh"], str(each["frame"]), np.reshape(each["pose"], (4, 4)).astype(float))
+            for each in read_json(path)
+        ]
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} must list a mesh, a frame and a 4x4 pose for each object ({error})") from error
+    return {
+        key: TrueObject(read_mesh(path.parent / mesh).sample(SURFACE_POINTS)[0], frame, pose)
+        for key, (mesh, frame, pose) in enumerate(entries, 1)
+    }
+
+
+def pair_with_truth(result: Result, truths: Mapping[int, np.ndarray]) -> dict[int, SceneObject | None]:
+    """For each true surface that the frame shows, the object that covers most of what it shows, one to one."""
+    frame, visible = result.frame, {}
+    for key, surface in truths.items():
+        probes = at_most(surface, 1000)
+        seen = look_up(probes, frame.depth, frame.camera, frame.world_from_optical).on_surface
+        if seen.mean() >= VISIBLE_SHARE:
+            visible[key] = probes[seen]
+    trees = [cKDTree(at_most(each.cloud.points, 5000)) for each in result.objects]
+    cover = [
+        [np.isfinite(tree.query(seen, distance_upper_bound=0.012)[0]).mean() for tree in trees]
+        for seen in visible.values()
+    ]
+    table = np.reshape(cover, (len(visible), len(trees)))
+    pairs = zip(*linear_sum_assignment(table, maximize=True), strict=True)
+    paired = {list(visible)[row]: result.objects[column] for row, column in pairs if table[row, column] > LEAST_COVER}
+    return {key: paired.get(key) for key in visible}
+
+
+class TruthScorer:
+    """Means over every true object in every frame that shows it. A missing object scores an F1 of 0."""
+
+    def __init__(self) -> None:
+        self.means, self.worst = Means(), WorstCases()
+        self._last: dict[int, tuple[SceneObject, np.ndarray, dict[str, dict[str, float]]]] = {}
+
+    def add(self, result: Result, truths: Mapping[int, np.ndarray]) -> None:
+        """`truths` are points on each true surface, in the result's frame."""
+        for key, found in pair_with_truth(result, truths).items():
+            scores = dict.fromkeys(METHODS, MISSING) if found is None else self._scores(key, found, truths[key], result)
+            for method, figures in scores.items():
+                self.means.add(method, figures)
+
+    def _scores(self, key: int, found: SceneObject, truth: np.ndarray, result: Result) -> dict[str, dict[str, float]]:
+        last = self._last.get(key)
+        if last is None or last[0].mesh is not found.mesh or not np.allclose(last[1], truth[:4], atol=1e-4):
+            surfaces = surfaces_by_method(found, result.support)
+            scores = {method: surface_scores(points, truth) | {"missing": 0.0} for method, points in surfaces.items()}
+            last = self._last[key] = found, truth[:4], scores
+            self.worst.add(Case(found, result.frame.stamp, "F1 at 10 mm", scores["completed"]["f1_10mm"], truth))
+        return last[2]

@@ -1,0 +1,59 @@
+"""How fast the completion node is, from message out to message back, in a process of its own."""
+
+import subprocess
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from rclpy.node import Node
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+
+from ff_ros.evaluation.speed import bench_frame
+from ff_ros.evaluation.timing import Timing, timed
+from ff_ros.io.camera_messages import camera_messages
+from ff_ros.io.clouds import table_of
+from ff_ros.nodes.messages import messages
+from ff_ros.nodes.process import node_process, peak_memory_mb, spin_until
+
+
+def node_timings(node: Node, device: str, repeats: int, full: bool) -> Iterator[Timing]:
+    kinds = {"camera_info": CameraInfo, "depth": Image, "points": PointCloud2}
+    publishers = {topic: node.create_publisher(kind, topic, 2) for topic, kind in kinds.items()}
+    received: list[Any] = []
+    answers = node.create_subscription(PointCloud2, "completion/objects", received.append, 2)
+    clock = [1e6]
+
+    def ask(sent: dict[str, Any], still: bool = False) -> None:
+        clock[0] += 0.1 if still else -1  # a step back in time makes the node forget its objects
+        received.clear()
+        for topic, message in sent.items():
+            message.header = messages.header(messages.time(clock[0]), "camera")
+            publishers[topic].publish(message)
+        spin_until(node, lambda: received, process, 60)
+
+    def depth_messages(*size: int) -> dict[str, Any]:
+        return camera_messages(messages, replace(bench_frame(*size), color=None), messages.header(messages.time(0), ""))
+
+    vga, frame, began = depth_messages(), bench_frame(), time.perf_counter()
+    with node_process("completion", node.get_namespace(), {"device": device}, log=subprocess.DEVNULL) as process:
+        spin_until(
+            node,
+            lambda: (
+                node.count_publishers(answers.topic_name)
+                and all(each.get_subscription_count() for each in publishers.values())
+            ),
+            process,
+        )
+        ask(vga)
+        yield Timing("node, start to first result", 1000 * (time.perf_counter() - began))
+        yield timed("node, 640x480, 5 new objects", lambda: ask(vga), repeats)
+        still = timed("node, 640x480, 5 still objects", lambda: ask(vga, still=True), repeats)
+        yield replace(still, parts={"peak MB": peak_memory_mb(process)})
+        if full:
+            cloud = messages.cloud(
+                vga["depth"].header, table_of({"x y z": frame.points.reshape(-1, 3)}).reshape(frame.depth.shape)
+            )
+            yield timed("node, organised cloud, 5 new objects", lambda: ask({"points": cloud}), repeats)
+            large = depth_messages(1920, 1080)
+            yield timed("node, 1920x1080, 5 new objects", lambda: ask(large), repeats)

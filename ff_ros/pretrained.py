@@ -1,0 +1,36 @@
+"""Other people's models, through packages that are optional installs."""
+
+import importlib
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from ff_ros.errors import InputError
+
+IMAGENET_MEAN, IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def optional(package: str) -> ModuleType:
+    try:
+        return importlib.import_module(package)
+    except ImportError as error:
+        raise InputError(f"this needs the optional package {package}: pip install it ({error})") from error
+
+
+def pretrained(kind: str, name: str, **options: Any) -> Any:
+    """`kind` is a class of `transformers`, and `name` a hub id or a folder."""
+    loader = getattr(optional("transformers"), kind)
+    try:
+        return loader.from_pretrained(str(Path(name).expanduser()), trust_remote_code=False, **options)
+    except (OSError, ValueError, ImportError) as error:
+        raise InputError(f"cannot load the model {name!r}: {error}") from error
+
+
+def normalised_square(color: np.ndarray, side: int) -> torch.Tensor:
+    """(1, 3, side, side), as vision backbones take it. Their own processors need torchvision for no more than this."""
+    square = np.asarray(Image.fromarray(color).resize((side, side), Image.Resampling.BILINEAR)) / 255
+    return torch.from_numpy((square - IMAGENET_MEAN) / IMAGENET_SPREAD).float().permute(2, 0, 1)[None]
