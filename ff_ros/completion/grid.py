@@ -4,15 +4,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ff_ros.completion.observation import Observation
+from ff_ros.completion.observation import Observation, View
 from ff_ros.completion.spec import ModelSpec
-from ff_ros.geometry.plane import dominant_plane
+from ff_ros.geometry.plane import Plane, dominant_plane
 from ff_ros.geometry.points import at_most
 from ff_ros.geometry.transforms import axes_about, rigid, turn_about_z, unit
+from ff_ros.geometry.visibility import look_up
 
 MARGIN = 1.5  # the grid's side over the longest observed extent
 PUSH_BACK = 0.06  # of the side: the hidden part lies away from the camera
-LONGEST_DROP = 0.7  # the grid reaches towards the support by at most this many observed extents
+# The grid reaches towards the support by at most this many observed extents.
+STACKED_DROP = 0.7
+HIDDEN_DROP = 3.0
 GROWTH = 1.6
 SMALLEST_EXTENT = 0.015
 FACE_SHARE = 0.45  # of the points, for a flat face to tilt the grid
@@ -51,7 +54,9 @@ def place_grid(observation: Observation, spec: ModelSpec) -> Grid:
     local = points @ axes
     low, high = local.min(0), local.max(0)
     if support is not None:
-        drop = np.clip(support.height(points).min(), 0, LONGEST_DROP * (high - low).max())
+        extent = (high - low).max()
+        longest = HIDDEN_DROP if _foot_is_hidden(observation.views[0], support, extent) else STACKED_DROP
+        drop = np.clip(support.height(points).min(), 0, longest * extent)
         fall = -drop * support.normal @ axes
         low, high = np.minimum(low, low + fall), np.maximum(high, high + fall)
     side = spec.voxel_m * spec.resolution if spec.voxel_m else MARGIN * max((high - low).max(), SMALLEST_EXTENT)
@@ -59,10 +64,17 @@ def place_grid(observation: Observation, spec: ModelSpec) -> Grid:
     return Grid(axes, axes @ (low + high) / 2 + PUSH_BACK * side * behind, float(side), spec.resolution)
 
 
+def _foot_is_hidden(view: View, support: Plane, extent: float) -> bool:
+    """Whether something well in front, or the image's border, cuts the object off. If not, it may be stacked."""
+    points = at_most(view.points, 1000)
+    below = points[np.argsort(support.height(points))[: 1 + len(points) // 20]] - 0.08 * extent * support.normal
+    return bool(np.median(look_up(below, view.depth, view.camera, view.world_from_optical).gap) < -0.35 * extent)
+
+
 def _aligned(points: np.ndarray, up: np.ndarray, away: np.ndarray) -> np.ndarray:
     """Axes along the object's faces, which leaves the network far fewer poses to learn."""
     points = points - points.mean(0)
-    size = max(float(np.linalg.norm(np.ptp(points, axis=0))), SMALLEST_EXTENT)
+    size = max(float(np.linalg.norm(np.ptp(points @ axes_about(up, away), axis=0))), SMALLEST_EXTENT)
     face, share = dominant_plane(points, 0.012 * size)
     rise = face.normal @ up
     if share > FACE_SHARE and LEVEL < abs(rise) < np.sqrt(1 - LEVEL**2):

@@ -14,7 +14,7 @@ from ff_ros.geometry.interpolation import moved, sample_volume, trilinear
 from ff_ros.geometry.points import at_most
 from ff_ros.geometry.transforms import apply, rigid
 
-LEVEL = 0.45
+LEVEL = 0.43  # below one half, since unsure shapes come out too small
 FINEST_M = 0.002
 CELLS_PER_GRID = 64
 SLACK_M = 0.001  # left in front of the nearest measured depth
@@ -69,7 +69,7 @@ def solid_of(occupancy: Occupancy, observation: Observation) -> Solid:
     world_from_index, ramp = grid.world_from_index @ voxel_from_index, 2 * grid.voxel
 
     field = np.empty(np.ceil((high - low) / step).astype(int).clip(2) + 1, np.float32)
-    _resample(field, np.pad(occupancy.chance, 1), low + 1, step)
+    _resample(field, np.pad(occupancy.chance, 1) - np.float32(LEVEL), low + 1, step)
     _add_beads(field, apply(np.linalg.inv(world_from_index), missed), step / 2)
     for view in observation.views:
         pixel_from_index = view.camera.matrix @ (np.linalg.inv(view.world_from_optical) @ world_from_index)[:3]
@@ -101,7 +101,7 @@ def _resample(field: np.ndarray, chance: np.ndarray, low: np.ndarray, step: floa
     for i in range(field.shape[0]):
         for j in range(field.shape[1]):
             for k in range(field.shape[2]):
-                field[i, j, k] = trilinear(chance, low[0] + i * step, low[1] + j * step, low[2] + k * step) - LEVEL
+                field[i, j, k] = trilinear(chance, low[0] + i * step, low[1] + j * step, low[2] + k * step)
 
 
 @njit(cache=True, fastmath=True, nogil=True)

@@ -9,11 +9,11 @@ from ff_ros.geometry.mesh import Mesh, mesh_of_field
 from ff_ros.geometry.points import at_most
 from ff_ros.geometry.transforms import apply, rigid
 
-CELLS = 11  # along the longest side
+CELLS = 13  # along the longest side
 
 
 def envelope(mesh: Mesh, padding: float) -> Mesh:
-    """Closed, of about a thousand triangles, and around `mesh` by about `padding` or more. Hollows stay hollow."""
+    """Closed, of one or two thousand triangles, and around `mesh` by about `padding` or more. Hollows stay hollow."""
     low, high = mesh.vertices.min(0), mesh.vertices.max(0)
     cell = ((high - low).max() + 2 * padding) / CELLS
     shape = np.ceil((high - low + 2 * padding) / cell).astype(int) + 5

@@ -11,7 +11,7 @@ from ff_ros.geometry.transforms import apply
 @dataclass(frozen=True)
 class Verdict:
     pixels: tuple[np.ndarray, np.ndarray]
-    gap: np.ndarray  # measured depth less the point's
+    gap: np.ndarray  # measured depth less the point's; unknown depth counts as 0
     on_surface: np.ndarray
     seen_through: np.ndarray
 
@@ -29,4 +29,4 @@ def look_up(points: np.ndarray, depth: np.ndarray, camera: Camera, world_from_op
     )
     tolerance = depth_tolerance(z)
     on_surface = in_view & (np.abs(around - z).min(0) < tolerance) & (around[0] > 0)
-    return Verdict((rows, columns), around[0] - z, on_surface, in_view & (around.min(0) - z > tolerance))
+    return Verdict((rows, columns), around[0] * in_view - z, on_surface, in_view & (around.min(0) - z > tolerance))

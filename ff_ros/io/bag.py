@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from ff_ros.errors import InputError
 from ff_ros.io.bag_formats import SUFFIXES, Record, payload_of, records_of
@@ -19,7 +19,11 @@ TRANSFORMS = "tf2_msgs/TFMessage"
 
 @cache
 def typestore(encoding: str) -> Any:
-    return get_typestore(Stores.ROS1_NOETIC if encoding == "ros1" else Stores.ROS2_HUMBLE)
+    if encoding != "ros1":
+        return get_typestore(Stores.ROS2_HUMBLE)
+    store = get_typestore(Stores.ROS1_NOETIC)
+    store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", full_name(TRANSFORMS)))
+    return store
 
 
 def full_name(kind: str) -> str:

@@ -19,7 +19,7 @@ MAIN_ROLES = ("depth", "points")
 # How far another message's stamp may be from the depth's. Masks get half a frame at 30 Hz.
 SLOP_S = {"camera_info": np.inf, "color_info": np.inf, "color": 0.1, "labels": 0.017, "exclusion": 0.017}
 ON_TIME_S = 0.017
-GRACE_S = 0.05  # for a companion that usually comes with the depth
+GRACE_S = 0.3  # for a companion that usually comes with the depth
 MOST_HELD = 150
 MOST_BYTES = 100_000_000  # of one role's held messages
 SAME_CAMERA_S = 0.1

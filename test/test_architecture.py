@@ -1,0 +1,79 @@
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from ff_ros.cli.main import COMMANDS, main
+from ff_ros.model_file import SHIPPED
+from ff_ros.settings import NodeSettings
+
+ROOT = Path(__file__).parents[1]
+LAYERS = [
+    {"__init__", "__main__"},
+    {"cli"},
+    {"nodes"},
+    {"evaluation"},
+    {"training"},
+    {"simulation"},
+    {"io"},
+    {"pipeline"},
+    {"result"},
+    {"segmentation", "tracking", "assembly"},
+    {"completion"},
+    {"geometry"},
+    {"settings", "model_file", "pretrained", "hardware", "drops", "stopwatch"},
+    {"limits", "atomic"},
+    {"errors"},
+]
+ROS = re.compile(r"rclpy|rcl_interfaces|\w+_(msgs|srvs)|launch(_ros)?")
+
+
+def imports():
+    for path in (ROOT / "ff_ros").rglob("*.py"):
+        home = path.relative_to(ROOT / "ff_ros").with_suffix("").parts[0]
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from ((path, home, name.name.split(".")) for name in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield path, home, node.module.split(".")
+
+
+def test_imports_point_downward():
+    depth = {name: level for level, names in enumerate(LAYERS) for name in names}
+    inner = [(path, home, module[1]) for path, home, module in imports() if module[0] == "ff_ros" and module[1:]]
+    assert [(path.name, used) for path, home, used in inner if used != home and depth[used] <= depth[home]] == []
+
+
+def test_only_nodes_import_ros():
+    assert [path.name for path, home, module in imports() if ROS.fullmatch(module[0]) and home != "nodes"] == []
+
+
+def test_the_overview_loads_nothing_heavy():
+    script = "import sys, ff_ros.cli.main; print(sorted({'numpy', 'torch', 'pydantic'} & sys.modules.keys()))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, cwd=ROOT).strip() == "[]"
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help(command, capsys):
+    with pytest.raises(SystemExit) as ended:
+        main([*command.split(), "--help"])
+    assert ended.value.code == 0
+    assert f"usage: ff_ros {command}" in capsys.readouterr().out
+
+
+def test_shipped_models_are_small():
+    sizes = [path.stat().st_size for path in SHIPPED.glob("*.safetensors")]
+    assert sizes
+    assert max(sizes) <= 16_000_000
+
+
+def test_the_settings_page_follows_the_settings():
+    page = (ROOT / "docs" / "settings.md").read_text()
+    rows = [
+        f"| `{name}` | `{list(field.default) if field.default == () else field.default!r}` | {field.description} |"
+        for name, field in NodeSettings.model_fields.items()
+    ]
+    assert [row for row in rows if row not in page] == []

@@ -1,0 +1,196 @@
+import json
+import shutil
+from dataclasses import MISSING, fields, replace
+
+import numpy as np
+import pytest
+from helpers import header
+from rosbags import rosbag1, rosbag2
+
+from ff_ros import InputError
+from ff_ros.cli.main import main
+from ff_ros.geometry.transforms import rigid
+from ff_ros.io.bag import Bag, bag_messages, typestore
+from ff_ros.io.bag_writer import writing_bag
+from ff_ros.io.replay import Replay
+from ff_ros.settings import StreamSettings
+from ff_ros.simulation.tabletop import camera_of
+
+CAMERA = camera_of(160, 120)
+FRAMES = 60
+
+
+def depth(index):
+    return np.random.default_rng(index).integers(500, 600, (120, 160)).astype(np.uint16)
+
+
+def recording():
+    for index in range(FRAMES):
+        stamp = 100 + index / 10
+        yield "/cam/depth/image_raw", bag_messages.image(header(stamp), depth(index)), stamp
+        if index == 30:  # both arrive late
+            yield "/cam/depth/camera_info", bag_messages.camera_info(header(stamp), CAMERA), stamp
+            yield (
+                "/tf_static",
+                bag_messages.transforms(header(stamp, "base"), {"camera": rigid(np.eye(3), (1, 2, 3))}),
+                stamp,
+            )
+
+
+def write_ros2(path, storage, compression=None, part=slice(None)):
+    store, writer, connections = typestore("cdr"), rosbag2.Writer(path, version=8, storage_plugin=storage), {}
+    if compression:
+        writer.set_compression(compression, rosbag2.CompressionFormat.ZSTD)
+    with writer:
+        for topic, message, stamp in list(recording())[part]:
+            if topic not in connections:
+                connections[topic] = writer.add_connection(topic, message.__msgtype__, typestore=store)
+            writer.write(connections[topic], int(stamp * 1e9), store.serialize_cdr(message, message.__msgtype__))
+    return path
+
+
+def as_ros1(value):
+    if isinstance(value, list):
+        return [as_ros1(each) for each in value]
+    if not hasattr(value, "__msgtype__"):
+        return value
+    kind = typestore("ros1").types[value.__msgtype__]
+    names = [field.name for field in fields(kind) if field.default is MISSING]
+    return kind(**{name: as_ros1(getattr(value, name.lower(), 0)) for name in names})
+
+
+def write_ros1(path, compression=None):
+    store, writer, connections = typestore("ros1"), rosbag1.Writer(path), {}
+    if compression:
+        writer.set_compression(compression)
+    with writer:
+        for topic, message, stamp in recording():
+            kind = message.__msgtype__
+            if topic not in connections:
+                connections[topic] = writer.add_connection(topic, kind, typestore=store)
+            writer.write(connections[topic], int(stamp * 1e9), store.serialize_ros1(as_ros1(message), kind))
+    return path
+
+
+def write_split(path):
+    path.mkdir()
+    for number, part in (9, slice(30)), (10, slice(30, None)):
+        shutil.move(
+            next(write_ros2(path.parent / f"part{number}", MCAP, part=part).glob("*.mcap")), path / f"bag_{number}.mcap"
+        )
+    return path
+
+
+MCAP, SQLITE, MODES = rosbag2.StoragePlugin.MCAP, rosbag2.StoragePlugin.SQLITE3, rosbag2.CompressionMode
+WRITERS = {
+    "mcap": lambda path: next(write_ros2(path, MCAP).glob("*.mcap")),
+    "sqlite": lambda path: next(write_ros2(path, SQLITE).glob("*.db3")),
+    "ros1": write_ros1,
+    "ros1 lz4": lambda path: write_ros1(path, rosbag1.Writer.CompressionFormat.LZ4),
+    "folder": lambda path: write_ros2(path, SQLITE),
+    "zstd file": lambda path: write_ros2(path, SQLITE, MODES.FILE),
+    "zstd messages": lambda path: write_ros2(path, MCAP, MODES.MESSAGE),
+    "split": write_split,
+}
+
+
+@pytest.mark.parametrize("form", WRITERS)
+def test_every_kind_of_bag_replays_the_same(tmp_path, form):
+    bag = Bag(WRITERS[form](tmp_path / "bag").rename(tmp_path / "my bag? 100%"))
+    frames = [frame for _, frame in Replay(bag, StreamSettings(target_frame="base"), {}).frames()]
+    assert bag.damage == {}
+    assert [np.array_equal(frame.depth_mm(), depth(index)) for index, frame in enumerate(frames)] == [True] * FRAMES
+    assert np.allclose(frames[0].world_from_sensor[:3, 3], (1, 2, 3))
+
+
+@pytest.mark.parametrize("form", ["mcap", "sqlite", "ros1", "ros1 lz4"])
+def test_a_bag_cut_off_mid_write_yields_what_it_has_and_says_so(tmp_path, form):
+    path = WRITERS[form](tmp_path / "bag")
+    path.write_bytes(path.read_bytes()[: int(0.95 * path.stat().st_size)])
+    bag = Bag(path)
+    assert 20 < len(list(Replay(bag, StreamSettings(), {}, (150, 150, 80, 60)).frames())) < FRAMES
+    assert "cut off" in bag.damage[path.name]
+
+
+def test_a_choice_of_topics_is_listed_and_bad_frames_are_counted(tmp_path):
+    with writing_bag(tmp_path / "bag") as write:
+        for topic, message, stamp in recording():
+            broken = topic.endswith("raw") and stamp < 100.25
+            write(topic, replace(message, encoding="bayer") if broken and stamp > 100 else message, stamp)
+            write(topic.replace("/cam", "/other"), message, stamp)
+    bag = Bag(tmp_path / "bag")
+    with pytest.raises(InputError, match="--depth with one of: /cam/depth/image_raw, /other/depth/image_raw"):
+        Replay(bag, StreamSettings(), {})
+    replay = Replay(bag, StreamSettings(), {"depth": "cam/depth/image_raw"})
+    assert replay.topics["camera_info"] == "/cam/depth/camera_info"
+    assert (len(list(replay.frames())), replay.drops.total) == (FRAMES - 2, 2)
+
+
+def test_what_is_no_bag_is_refused(tmp_path, capsys):
+    (tmp_path / "notes.bag").write_text("hello")
+    assert main(["eval", str(tmp_path / "notes.bag"), "--out", str(tmp_path)]) == 1
+    assert "is not a bag" in capsys.readouterr().err
+
+
+@pytest.fixture(scope="module")
+def evaluated(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("eval")
+    bag = folder / "<img src=x onerror=document.title='owned'>"
+    assert main(["demo", "--record", str(bag), "--frames", "6"]) == 0
+    assert main(["eval", str(bag), "--out", str(folder / "out"), "--write-bag"]) == 0
+    return bag, folder / "out"
+
+
+def figures(out):
+    (metrics,) = json.loads((out / "metrics.json").read_text())["bags"].values()
+    return metrics
+
+
+def test_the_demo_bag_is_scored_with_and_without_its_truth(evaluated):
+    metrics = figures(evaluated[1])
+    assert metrics["frames"] == {"recorded": 6, "served": 6, "dropped": 0}
+    assert metrics["settings"]["target_frame"] == "world"
+    accuracy, later = metrics["accuracy"], metrics["later_views"]
+    assert accuracy["completed"]["f1_5mm"] > max(0.85, accuracy["hull"]["f1_5mm"], accuracy["observed"]["f1_5mm"])
+    assert later["completed"]["f1"] > max(0.85, later["hull"]["f1"], later["observed"]["f1"])
+    assert Bag(next(evaluated[1].glob("*_results"))).topics["/completion/objects"].count == 6
+
+
+def test_the_same_bag_gives_the_same_figures(evaluated, tmp_path):
+    assert main(["eval", str(evaluated[0]), "--out", str(tmp_path)]) == 0
+    assert figures(tmp_path) | {"latency_ms": None} == figures(evaluated[1]) | {"latency_ms": None}
+
+
+def test_the_report_works_in_a_browser_and_keeps_names_as_text(evaluated):
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not shutil.which("chromium"):
+        pytest.skip("needs chromium on PATH")
+    with playwright.sync_playwright() as driver:
+        page, faults, requests = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page(), [], []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto((evaluated[1] / "report.html").as_uri())
+        assert page.inner_text("h2") == evaluated[0].name
+        assert "6 of 6 frames served" in page.inner_text("body")
+        canvas = page.locator("canvas").first
+        before = canvas.screenshot()
+        canvas.drag_to(canvas, source_position={"x": 50, "y": 100}, target_position={"x": 200, "y": 100})
+        assert canvas.screenshot() != before
+        assert (faults, len(requests), page.title()) == ([], 1, "ff_ros evaluation")
+
+
+@pytest.mark.parametrize(
+    "name", ["moveit/perception_tutorial.bag", "librealsense/single_depth_color_640x480.bag", "pointcloudset/test.mcap"]
+)
+def test_real_bags_give_a_report(shared_data, tmp_path, name):
+    assert main(["eval", str(shared_data / "bags" / name), "--out", str(tmp_path)]) == 0
+    assert figures(tmp_path)["frames"]["dropped"] == 0
+
+
+def test_real_bags_without_calibration_say_so_and_agree_once_it_is_given(shared_data):
+    depths = []
+    for path in sorted((shared_data / "bags" / "ctu_vras").glob("*.bag")):
+        with pytest.raises(InputError, match=r"no CameraInfo .* --intrinsics"):
+            Replay(Bag(path), StreamSettings(), {})
+        depths += [frame.depth for _, frame in Replay(Bag(path), StreamSettings(), {}, (215, 215, 212, 120)).frames()]
+    assert [np.array_equal(each, depths[0]) for each in depths] == [True] * 3
