@@ -1,5 +1,6 @@
 """Bodies: pieces held rigidly together, with the inner surfaces between them taken out of play."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -18,14 +19,14 @@ def weighted_order(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 class Pieces:
     """The surfaces of a puzzle, and what is derived from each piece once."""
 
-    def __init__(self, surfaces: Surfaces, seed: int) -> None:
+    def __init__(self, surfaces: Surfaces, seed: int, each: Callable = map) -> None:
         self.surfaces, self.count = surfaces, len(surfaces.spacings)
-        rng, each = np.random.default_rng(seed), range(self.count)
-        self.areas = np.array([surfaces.of(piece)[:, AREA].sum() for piece in each], float)
-        self.interest = [interest(surfaces.of(piece)[:, ROUGHNESS]) for piece in each]
+        rng, samples = np.random.default_rng(seed), [surfaces.of(piece) for piece in range(self.count)]
+        self.areas = np.array([rows[:, AREA].sum() for rows in samples], float)
+        self.interest = [interest(rows[:, ROUGHNESS]) for rows in samples]
         self.probes = [weighted_order(weights, rng) for weights in self.interest]
         self.neighbours = np.split(surfaces.neighbours, surfaces.starts[1:-1])
-        self._creases = [find_creases(surfaces.of(k), self.neighbours[k], surfaces.spacings[k]) for k in each]
+        self._creases = list(each(find_creases, samples, self.neighbours, surfaces.spacings))
         self._keys: dict[tuple[int, float, bool], np.ndarray] = {}
 
     def alone(self, piece: int) -> "Body":

@@ -10,6 +10,7 @@ from ff_ros.assembly.encoder import Encoder, EncoderSpec, normalise
 
 TIMESTEPS = 1000
 _KNEE = 700
+_SUMMARY = 13
 IDENTITY = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
 
 
@@ -20,7 +21,7 @@ class DenoiserSpec:
     heads: int
     frequencies: int
     # The paper predicts the noise. A small network learns far sooner if it sees its points where the noisy pose
-    # puts them, and predicts a correction to that pose.
+    # puts them, with their normals and roughness, and predicts a correction to that pose.
     corrects: bool
 
 
@@ -41,6 +42,21 @@ def turned(points: Tensor, quaternions: Tensor) -> Tensor:
     basis = torch.eye(3, device=points.device).expand(*quaternions.shape[:-1], 3, 3)
     twice = 2 * torch.linalg.cross(axis, basis)
     return points @ (basis + real * twice + torch.linalg.cross(axis, twice))
+
+
+def turned_clouds(clouds: Tensor, quaternions: Tensor) -> Tensor:
+    """The same for rows of position, normal and roughness."""
+    return torch.cat([turned(clouds[..., :3], quaternions), turned(clouds[..., 3:6], quaternions), clouds[..., 6:]], -1)
+
+
+def _surface_summary(clouds: Tensor, count: int) -> Tensor:
+    """Mean normal and roughness round each of the first `count` points, and the same for the piece's rougher parts."""
+    cells = torch.cdist(clouds[:, :count, :3], clouds[..., :3]).argmin(1, keepdim=True)
+    members = (cells == torch.arange(count, device=clouds.device)[:, None]).float()
+    shares, roughness = members / members.sum(2, keepdim=True).clamp_min(1), clouds[..., 6:]
+    rough = clouds[..., :6] * (roughness - roughness.mean(1, keepdim=True))
+    local = shares @ torch.cat([clouds[..., 3:], rough[..., 3:]], -1)
+    return 2 * torch.cat([local, 4 * rough.mean(1, keepdim=True).expand(-1, count, -1)], -1)
 
 
 def _encoded(values: Tensor, frequencies: int) -> Tensor:
@@ -85,7 +101,7 @@ class Denoiser(nn.Module):
         super().__init__()
         self.spec, width, expanded = spec, spec.width, 1 + 2 * spec.frequencies
         self.encoder = Encoder(encoder_spec).requires_grad_(False)
-        inputs = (7 + 3 + 1 + 3 * spec.corrects) * expanded + encoder_spec.latent
+        inputs = (7 + 3 + 1 + 3 * spec.corrects) * expanded + encoder_spec.latent + _SUMMARY * spec.corrects
         self.embed = nn.Sequential(nn.Linear(inputs, width), nn.GELU(), nn.Linear(width, width))
         self.anchor_flag = nn.Parameter(torch.randn(width) * 0.3)
         self.time = nn.Sequential(nn.Linear(2 * expanded, width), nn.SiLU(), nn.Linear(width, width), nn.SiLU())
@@ -93,16 +109,19 @@ class Denoiser(nn.Module):
         self.head = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, 7))
 
     def forward(self, clouds: Tensor, poses: Tensor, anchors: Tensor, timesteps: Tensor) -> Tensor:
-        """The clean poses (puzzles, pieces, 7), from centred clouds (puzzles, pieces, points, 3) and noisy poses."""
+        """The clean poses (puzzles, pieces, 7), from centred clouds (puzzles, pieces, points, 7) and noisy poses."""
         frequencies, (puzzles, pieces) = self.spec.frequencies, anchors.shape
         signal = signal_share(timesteps)[:, None, None]
         turns = normalize(poses[..., 3:], dim=-1)
         with torch.no_grad():  # latents depend on orientation, so they are made anew for every pose
-            normalised, sides = normalise(turned(clouds, turns).flatten(0, 1))
+            clouds = turned_clouds(clouds, turns).flatten(0, 1)
+            normalised, sides = normalise(clouds[..., :3])
             centres, latents, _ = self.encoder(normalised)
         each, sides = poses.flatten(0, 1)[:, None], sides[:, None, None]
         placed = [centres * sides + each[..., :3]] if self.spec.corrects else []
-        if self.spec.corrects:  # the turn shows in the points already; only its length is news
+        if self.spec.corrects:
+            latents = torch.cat([latents, _surface_summary(clouds, centres.shape[1])], -1)
+            # The turn shows in the points already; only the quaternion's length is news.
             each = torch.cat([each[..., :3], each[..., 3:].norm(dim=-1, keepdim=True).expand(-1, -1, 4)], -1)
         columns = [part.expand(-1, centres.shape[1], -1) for part in (each, centres, sides, *placed)]
         tokens = self.embed(torch.cat([_encoded(torch.cat(columns, -1), frequencies), latents], -1))

@@ -1,9 +1,11 @@
 """Poses proposed by the denoiser, for all the bodies at once."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.spatial.transform import Rotation
 
 from ff_ros.assembly.bodies import Body
 from ff_ros.assembly.denoiser import Denoiser
@@ -17,31 +19,39 @@ COLD = 0.3  # the temperature of a single best guess
 _MOST_BODIES = 20  # attention across all points is quadratic, and no training puzzle has more
 
 
-def standardise(clouds: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, int]:
-    """Clouds (pieces, points, 3) centred and scaled; their centres; that scale; and the anchor, the largest.
+class Standardised(NamedTuple):
+    """Pieces as the denoiser takes them. None of it needs the assembled object, so training and inference agree."""
 
-    None of it needs the assembled object, so training and inference do the same.
-    """
-    centres = clouds.mean(1)
-    centred = clouds - centres[:, None]
+    clouds: np.ndarray  # (pieces, points, 7): each centred, and all turned and scaled alike
+    centres: np.ndarray
+    axes: np.ndarray  # columns: the anchor's principal axes, which spares a small network learning every orientation
+    scale: float
+    anchor: int  # the largest piece
+
+
+def standardise(pieces: Sequence[np.ndarray], points: int) -> Standardised:
+    clouds = np.array([farthest_points(piece, points) for piece in pieces])
+    centres = clouds[..., :3].mean(1)
+    centred = clouds[..., :3] - centres[:, None]
     squared_radii = np.square(centred).sum(2).mean(1)
-    scale = float(np.sqrt(squared_radii.sum()))
-    return centred / scale, centres, scale, int(squared_radii.argmax())
+    scale, anchor = float(np.sqrt(squared_radii.sum())), int(squared_radii.argmax())
+    axes = np.linalg.eigh(centred[anchor].T @ centred[anchor])[1]
+    axes[:, 2] *= np.linalg.det(axes)
+    clouds[..., :3], clouds[..., 3:6] = centred @ axes / scale, clouds[..., 3:6] @ axes
+    return Standardised(clouds, centres, axes, scale, anchor)
 
 
-def denoise(denoiser: Denoiser, clouds: Sequence[np.ndarray], temperatures: Sequence[float], seed: int) -> np.ndarray:
-    """(samples, pieces, 4, 4): the anchor's frame from each cloud's."""
-    count = denoiser.encoder.spec.points
-    centred, centres, scale, anchor = standardise(np.array([farthest_points(cloud, count) for cloud in clouds]))
+def denoise(denoiser: Denoiser, pieces: Sequence[np.ndarray], temperatures: Sequence[float], seed: int) -> np.ndarray:
+    """(samples, pieces, 4, 4): a common frame from each piece's. Pieces are rows that start with position and normal."""
+    clouds, centres, axes, scale, anchor = standardise(pieces, denoiser.encoder.spec.points)
     device, generator = denoiser.anchor_flag.device, torch.Generator().manual_seed(seed)
-    anchors = torch.arange(len(clouds), device=device) == anchor
+    anchors = torch.arange(len(pieces), device=device) == anchor
     samples = denoiser.sample(
-        torch.from_numpy(centred).to(device), anchors, torch.tensor(temperatures), _STEPS, generator
+        torch.from_numpy(clouds).to(device), anchors, torch.tensor(temperatures), _STEPS, generator
     )
-    poses = [
-        [from_xyzw(pose[3:], pose[:3] * scale + centres[anchor]) for pose in each] for each in samples.cpu().numpy()
-    ]
-    return np.array(poses) @ np.array([rigid(np.eye(3), -centre) for centre in centres])
+    poses = [[from_xyzw(pose[3:], pose[:3] * scale) for pose in each] for each in samples.cpu().numpy()]
+    axes = Rotation.from_matrix(axes).as_matrix()  # orthonormal to double precision
+    return np.array(poses) @ np.array([rigid(axes.T, -centre @ axes) for centre in centres])
 
 
 class DiffusionProposer:

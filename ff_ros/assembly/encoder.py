@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.spatial import cKDTree
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
 from ff_ros.assembly.compiled import compiled, dot, minus, read
+from ff_ros.geometry.points import at_most
 
 COMMITMENT = 0.25
 
@@ -34,10 +36,16 @@ def _farthest_first(points: np.ndarray, count: int) -> np.ndarray:
     return order
 
 
-def farthest_points(points: np.ndarray, count: int) -> np.ndarray:
-    """`count` of the points, ordered so that every prefix is a farthest-point sample, however they are then turned."""
-    points = np.ascontiguousarray(points[:: max(1, len(points) // (4 * count)), :3], np.float32)
-    return np.resize(points[_farthest_first(points, min(count, len(points)))], (count, 3))
+def farthest_points(rows: np.ndarray, count: int) -> np.ndarray:
+    """`count` rows of position, normal and roughness, from rows that start with position and normal.
+
+    Every prefix is a farthest-point sample, however they are then turned.
+    """
+    rows = np.ascontiguousarray(at_most(rows, 4 * count)[:, :6], np.float32)
+    chosen = rows[_farthest_first(rows, min(count, len(rows)))]
+    near = cKDTree(rows[:, :3]).query(chosen[:, :3], [2, 3, 4])[1].clip(max=len(rows) - 1)
+    bends = np.linalg.norm(rows[near, 3:] - chosen[:, None, 3:], axis=2)
+    return np.resize(np.column_stack([chosen, np.log(bends.min(1) + 0.02) + 2]), (count, 7))
 
 
 def normalise(clouds: Tensor) -> tuple[Tensor, Tensor]:

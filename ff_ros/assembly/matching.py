@@ -1,7 +1,8 @@
 """Poses proposed by geometry: votes along breaks and rims, sifted by ever more careful ICP."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from itertools import combinations
 
 import numpy as np
 
@@ -25,37 +26,49 @@ class GeometricProposer:
     def __init__(self, effort: float, seed: int, each: Callable) -> None:
         self.effort, self.seed, self.each = effort, seed, each
 
-    def __call__(self, bodies: Sequence[Body], number: int) -> Iterator[tuple[Body, Body, np.ndarray]]:
+    def __call__(self, bodies: Sequence[Body], number: int) -> list[tuple[Body, Body, np.ndarray]]:
         bodies = sorted(bodies, key=lambda body: -body.open_area)
-        pairs = len(bodies) * (len(bodies) - 1) / 2
-        effort = self.effort * float(np.clip(math.sqrt(_USUAL_PAIRS / pairs) * min(1 + number, 3), 0.6, 5))
+        effort = self.effort * float(
+            np.clip(math.sqrt(_USUAL_PAIRS / math.comb(len(bodies), 2)) * min(1 + number, 3), 0.6, 5)
+        )
         fineness = _FINENESS[number % len(_FINENESS)]
 
-        def onto(place: int) -> list[np.ndarray]:
-            return propose(bodies[place], bodies[place + 1 :], effort, fineness, (self.seed, number, place))
-
-        for place, proposals in enumerate(self.each(onto, range(len(bodies) - 1))):
-            for moving, poses in zip(bodies[place + 1 :], proposals, strict=True):
-                yield moving, bodies[place], poses
+        pairs = [(moving, fixed) for fixed, moving in combinations(bodies, 2)]
+        proposals = propose(pairs, effort, fineness, (self.seed, number), self.each)
+        return [(*pair, poses) for pair, poses in zip(pairs, proposals, strict=True)]
 
 
 def propose(
-    fixed: Body, others: Sequence[Body], effort: float, fineness: float, seed: Sequence[int]
+    pairs: Sequence[tuple[Body, Body]], effort: float, fineness: float, seed: tuple[int, ...], each: Callable = map
 ) -> list[np.ndarray]:
-    """For each of the other bodies, a few distinct poses (fixed from other), roughly aligned."""
-    rng, tables, proposals = np.random.default_rng(seed), dict[tuple[float, bool], PairTable](), []
-    for moving in others:
-        spacing = max(moving.spacing, fixed.spacing)
-        wanted = max(math.sqrt(min(moving.open_area, fixed.open_area) / (_KEYS * fineness)), 1.3 * spacing)
-        step = _STEP_RATIO ** round(math.log(wanted, _STEP_RATIO))
-        voted = []
-        for patches in (True, False):
-            if (step, patches) not in tables:
-                keys = _chosen(fixed.keys(step, patches), rng)
-                tables[step, patches] = tabulate(keys, step, patches)
-            voted.append(vote(_chosen(moving.keys(step, patches), rng), round(_VOTERS * effort), tables[step, patches]))
-        proposals.append(sift(moving, fixed, np.concatenate(voted), step / spacing, effort))
-    return proposals
+    """For each pair of moving and fixed body, a few distinct poses (fixed from moving), roughly aligned."""
+
+    def chosen(body: Body, step: float, patches: bool, partner: Body) -> np.ndarray:
+        keys, rng = body.keys(step, patches), np.random.default_rng([*seed, body.members[0], partner.members[0]])
+        return keys[weighted_order(keys[:, WEIGHT], rng)[:MOST_KEYS]]
+
+    def table(fixed: Body, step: float, patches: bool) -> PairTable:
+        return tabulate(chosen(fixed, step, patches, fixed), step, patches)
+
+    def match(pair: tuple[Body, Body], step: float) -> np.ndarray:
+        moving, fixed = pair
+        voted = [
+            vote(chosen(moving, step, kind, fixed), round(_VOTERS * effort), tables[fixed, step, kind])
+            for kind in (True, False)
+        ]
+        return sift(moving, fixed, np.concatenate(voted), step / max(moving.spacing, fixed.spacing), effort)
+
+    steps = [_step_for(*pair, fineness) for pair in pairs]
+    needed = dict.fromkeys(
+        (fixed, step, kind) for (_, fixed), step in zip(pairs, steps, strict=True) for kind in (True, False)
+    )
+    tables = dict(zip(needed, each(table, *zip(*needed, strict=True)), strict=True))
+    return list(each(match, pairs, steps))
+
+
+def _step_for(moving: Body, fixed: Body, fineness: float) -> float:
+    wanted = math.sqrt(min(moving.open_area, fixed.open_area) / (_KEYS * fineness))
+    return _STEP_RATIO ** round(math.log(max(wanted, 1.3 * moving.spacing, 1.3 * fixed.spacing), _STEP_RATIO))
 
 
 def sift(moving: Body, fixed: Body, poses: np.ndarray, error: float, effort: float) -> np.ndarray:
@@ -95,7 +108,3 @@ def _places(moving: Body, poses: np.ndarray) -> np.ndarray:
     """Poses as vectors that are 1 apart after a turn of 10 degrees or a shift of a quarter of the body's radius."""
     radius = math.sqrt(moving.area / (4 * math.pi))
     return 4 * np.hstack([poses[:, :3, :3].reshape(-1, 9), poses[:, :3] @ moving.poses[:, :, 3].mean(0) / radius])
-
-
-def _chosen(keys: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return keys[weighted_order(keys[:, WEIGHT], rng)[:MOST_KEYS]]

@@ -37,7 +37,7 @@ PRESETS = {
         EncoderSpec(points=128, levels=((32, 8, 32), (8, 8, 64)), latent=32, codes=256, code_size=4),
         DenoiserSpec(width=96, layers=3, heads=4, frequencies=3, corrects=True),
         VerifierSpec(width=48, layers=1, heads=4),
-        most_pieces=10,
+        most_pieces=8,
         rate=3e-3,
     ),
     "paper": Preset(

@@ -49,7 +49,7 @@ def apply_pins(puzzle: Agglomeration, pins: Sequence[Pin], frames: Frames, seed:
             puzzle.merge(Candidate(source, target, pose), pinned=True)
             continue
         moving, fixed = sorted((alone[source], alone[target]), key=lambda body: body.area)
-        poses = [pose for fineness in (1, 3) for pose in propose(fixed, [moving], _EFFORT, fineness, [seed])[0]]
+        poses = [pose for fineness in (1, 3) for pose in propose([(moving, fixed)], _EFFORT, fineness, (seed,))[0]]
         found = [Candidate.joining(moving, fixed, pose) for pose in poses]
         if not found:
             raise InputError(f"no way to join {pin.source} and {pin.target} was found; pin them with a pose")

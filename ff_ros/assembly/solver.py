@@ -70,7 +70,7 @@ class Assembler:
             surfaces, piece_from_input, unit_length = prepare_surfaces(clouds, budget, self.normals.estimate, pool.map)
             frames = Frames(names, piece_from_input, unit_length)
             banned = {frozenset(map(names.index, pair)) for pair in forbidden}
-            puzzle = Agglomeration(Pieces(surfaces, settings.seed), self.verifier.judge, pool.map, banned)
+            puzzle = Agglomeration(Pieces(surfaces, settings.seed, pool.map), self.verifier.judge, pool.map, banned)
             apply_pins(puzzle, pins, frames, settings.seed)
 
             geometry = GeometricProposer(settings.effort, settings.seed, pool.map)

@@ -14,9 +14,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folders", nargs="+", type=Path, metavar="FOLDER", help="a PLY, OBJ, STL or PCD file for each piece")
     add("--out", type=Path, required=True, metavar="DIR", help="results go to DIR/<folder name>/")
-    add("--pin", nargs=2, action="append", default=[], metavar="PIECE", help="these two files join; find out how")
+    add(
+        "--pin",
+        dest="pinned",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar="PIECE",
+        help="these two files join; find out how",
+    )
     add("--pins", type=Path, metavar="FILE", help="a JSON list of joins to keep, copied from a report.json")
-    add("--forbid", nargs=2, action="append", default=[], metavar="PIECE", help="these two files do not join")
+    add(
+        "--forbid",
+        dest="forbidden",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar="PIECE",
+        help="these two files do not join",
+    )
     add_settings_arguments(parser, AssemblySettings)
 
 
@@ -26,13 +42,13 @@ def run(arguments: argparse.Namespace) -> int:
     from ff_ros.io.fragments_output import write_assembly
 
     settings = settings_from(arguments, AssemblyNodeSettings, "assembly")
-    pins = [Pin(*pair) for pair in arguments.pin] + (read_pins(arguments.pins) if arguments.pins else [])
+    pins = [Pin(*pair) for pair in arguments.pinned] + (read_pins(arguments.pins) if arguments.pins else [])
     outs = _result_folders(arguments.folders, arguments.out)
     assembler, failures = Assembler(settings), 0
     for folder, out in zip(arguments.folders, outs, strict=True):
         try:
             fragments, unreadable = read_fragments(folder, settings)
-            assembly = assembler(fragments, pins, map(tuple, arguments.forbid), unreadable)
+            assembly = assembler(fragments, pins, map(tuple, arguments.forbidden), unreadable)
         except InputError as error:
             print(f"{folder}: {error}", file=sys.stderr)
             failures += 1

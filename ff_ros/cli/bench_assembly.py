@@ -33,8 +33,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     assembler = Assembler(settings_from(arguments, AssemblySettings, "assembly"))
     if arguments.bare_denoiser:
-        for name, accuracy in denoiser_against_chance(assembler.denoiser, arguments.puzzles).items():
-            print(f"{name}: part accuracy {accuracy:.3f}")
+        for name, score in denoiser_against_chance(assembler.denoiser, arguments.puzzles).items():
+            print(f"{name}: part accuracy {score.part_accuracy:.3f}, {score.shift:.3f} lengths from home")
         return 0
     assembler(fragments_of(broken_object(3, 6000, seed=0)))  # compiles, so that the timings do not
     scores, seconds, points = [], [], max(80_000, 4000 * arguments.pieces)
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
         scores.append(score_assembly(puzzle, assembly))
         seconds.append(assembly.seconds)
         print(f"{len(puzzle.clouds)} pieces: {assembly.seconds:.2f} s, strict {scores[-1].strict:.2f}", flush=True)
-    strict, accuracy, right, claimed = np.nanmean(scores, axis=0)
+    strict, accuracy, right, claimed, _ = np.nanmean(scores, axis=0)
     precision = right / claimed if claimed else np.nan
     print(f"strict {strict:.3f}, part accuracy {accuracy:.3f}, join precision {precision:.3f}")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20

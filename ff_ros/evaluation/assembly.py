@@ -20,6 +20,7 @@ class Score(NamedTuple):
     part_accuracy: float  # Breaking Bad's: squared Chamfer distance under 0.01, the largest piece counted
     right_joins: int  # pieces within 15 degrees and 5% of their place against their group's largest
     claimed_joins: int
+    shift: float  # the mean distance of the other pieces from their place against the largest, in lengths
 
 
 def fragments_of(puzzle: Puzzle) -> list[Fragment]:
@@ -30,19 +31,19 @@ def unseen_puzzle(number: int) -> Puzzle:
     return random_puzzle(np.random.default_rng((_UNSEEN, number)))
 
 
-def denoiser_against_chance(denoiser: Denoiser, puzzles: int) -> dict[str, float]:
-    """Part accuracy on unseen fractures, for the denoiser and for poses that know nothing about the pieces."""
+def denoiser_against_chance(denoiser: Denoiser, puzzles: int) -> dict[str, Score]:
+    """Mean scores on unseen fractures, for the denoiser's own poses and for poses that know nothing of the pieces."""
     rng, rows = np.random.default_rng(_UNSEEN), []
     for number in range(puzzles):
-        puzzle = scatter([simulated_pieces(rng, 10, 8000)[0]], False, rng)
+        puzzle = scatter([simulated_pieces(rng, 8, 8000)[0]], True, rng)
         count, spread = len(puzzle.clouds), puzzle.poses[:, :3, 3].std(0).mean()
         methods = {
-            "denoiser": denoise(denoiser, [points for points, _ in puzzle.clouds], [COLD], number)[0],
+            "denoiser": denoise(denoiser, [np.column_stack(cloud) for cloud in puzzle.clouds], [COLD], number)[0],
             "random poses": [from_xyzw(rng.normal(size=4), rng.normal(size=3) * spread) for _ in range(count)],
             "all pieces on one spot": [np.eye(4)] * count,
         }
-        rows.append([score_poses(puzzle, np.array(each), np.arange(count)).part_accuracy for each in methods.values()])
-    return dict(zip(methods, np.mean(rows, axis=0).tolist(), strict=True))
+        rows.append([score_poses(puzzle, np.array(each), np.arange(count)) for each in methods.values()])
+    return {name: Score(*means) for name, means in zip(methods, np.nanmean(rows, axis=0).tolist(), strict=True)}
 
 
 def score_assembly(puzzle: Puzzle, assembly: Assembly) -> Score:
@@ -69,11 +70,14 @@ def score_poses(puzzle: Puzzle, poses: np.ndarray, groups: np.ndarray) -> Score:
     anchor = own[sizes[own].argmax()]
     strict = [within(anchor, piece, 5, 0.02) for piece in own if piece != anchor and sizes[piece] >= _CRUMB]
     close = [_chamfer(*(apply(pose, clouds[piece]) for pose in against(anchor, piece))) < 0.01 for piece in own]
+    shift = sum(pose_error(*against(anchor, piece))[1] for piece in own) / max(len(own) - 1, 1)
     leads = [int(np.where(groups == group, sizes, -1).argmax()) for group in groups]
     joins = [
         within(lead, piece, 15, 0.05) for piece, lead in enumerate(leads) if lead != piece and sizes[piece] >= _CRUMB
     ]
-    return Score(float(np.mean(strict)) if strict else np.nan, float(np.mean(close)), int(sum(joins)), len(joins))
+    return Score(
+        float(np.mean(strict)) if strict else np.nan, float(np.mean(close)), int(sum(joins)), len(joins), float(shift)
+    )
 
 
 def _chamfer(a: np.ndarray, b: np.ndarray) -> float:

@@ -86,8 +86,8 @@ class _Cells:
         closeness = np.exp(-8 * breakage.impact * np.linalg.norm(inside - inside[0], axis=1).astype(float))
         count = min(breakage.pieces, len(inside))
         self.sites = inside[rng.choice(len(inside), count, replace=False, p=closeness / closeness.sum())]
-        gaps = cKDTree(self.sites).query(self.sites, [2])[0][:, 0]
-        self.head_starts = (np.minimum(gaps, 1) * breakage.impact * rng.uniform(0, 0.8, count)).astype(np.float32)
+        self.gaps = np.linalg.norm(self.sites[:, None] - self.sites, axis=2) + np.eye(count, dtype=np.float32)
+        self.head_starts = (self.gaps.min(1) * breakage.impact * rng.uniform(0, 0.8, count)).astype(np.float32)
         numbers = 2 * np.pi / np.exp(rng.uniform(np.log(breakage.grain), np.log(0.7), _WAVES))
         self.waves = (unit(rng.normal(size=(_WAVES, 3))) * numbers[:, None]).astype(np.float32)
         self.phases = rng.uniform(0, 2 * np.pi, _WAVES).astype(np.float32)
@@ -99,14 +99,17 @@ class _Cells:
         return points + np.sin(points @ self.waves.T + self.phases) @ self.swings
 
     def ranked(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each point's own cell, and the next nearest."""
+        """Each point's own cell, and the cell whose border is nearest."""
         first, second = [], []
         for chunk in np.array_split(self.warped(points), len(points) // 20_000 + 1):
             squared = np.square(chunk).sum(1)[:, None] - 2 * chunk @ self.sites.T + np.square(self.sites).sum(1)
             distances = np.sqrt(np.abs(squared)) - self.head_starts
             first.append(distances.argmin(1))
-            distances[np.arange(len(chunk)), first[-1]] = np.inf
-            second.append(distances.argmin(1))
+            own = distances[np.arange(len(chunk)), first[-1]][:, None]
+            # Between sites that are close together, distances differ little even far from the border.
+            borders = (distances - own) * (distances + self.head_starts + 1e-3) / self.gaps[first[-1]]
+            borders[np.arange(len(chunk)), first[-1]] = np.inf
+            second.append(borders.argmin(1))
         return np.concatenate(first), np.concatenate(second)
 
     def beyond(self, points: np.ndarray, own: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ff_ros.assembly.denoiser import TIMESTEPS, Denoiser, signal_share, turned
+from ff_ros.assembly.denoiser import TIMESTEPS, Denoiser, signal_share, turned, turned_clouds
 from ff_ros.assembly.diffusion import standardise
-from ff_ros.assembly.encoder import Encoder, farthest_points, normalise
+from ff_ros.assembly.encoder import Encoder, normalise
 from ff_ros.assembly.models import Preset, read_encoder, write_network
 from ff_ros.simulation.fracture_scans import PieceSource
 from ff_ros.training.loop import Plan, Seed, train
@@ -24,18 +24,18 @@ _REMEMBERED = 600  # fractures of each piece count. Breaking an object costs mor
 def fracture_batches(
     source: PieceSource, most_pieces: int, points: int, size: int, seed: Seed
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """Centred clouds (size, pieces, points, 3) and their centres (size, pieces, 3), with the anchor first at zero.
+    """Centred clouds (size, pieces, points, 7) and their centres (size, pieces, 3), with the anchor first at zero.
 
     The puzzles of a batch have as many pieces as each other, so nothing is padded.
     """
     rng = np.random.default_rng(seed)
     memory: dict[int, deque] = defaultdict(partial(deque, maxlen=_REMEMBERED))
     while True:
-        pieces, _ = source(rng, most_pieces, 3 * points * most_pieces)
-        clouds, centres, scale, anchor = standardise(np.array([farthest_points(piece, points) for piece in pieces]))
+        pieces, _ = source(rng, most_pieces, 4 * points * most_pieces)
+        clouds, centres, axes, scale, anchor = standardise(pieces, points)
         order = np.roll(np.arange(len(pieces)), -anchor)
         alike = memory[len(pieces)]
-        alike.append((clouds[order], (centres[order] - centres[anchor]) / scale))
+        alike.append((clouds[order], (centres[order] - centres[anchor]) @ axes / scale))
         chosen = [alike[index] for index in rng.integers(len(alike), size=size)]
         yield (
             torch.from_numpy(np.stack([each[0] for each in chosen])),
@@ -48,7 +48,7 @@ def _random_turns(*shape: int, device: torch.device) -> Tensor:
 
 
 def reconstruction_loss(encoder: Any, batch: tuple[Tensor, Tensor], _progress: float) -> Tensor:
-    clouds = batch[0].flatten(0, 1).to(encoder.codebook.device)
+    clouds = batch[0][..., :3].flatten(0, 1).to(encoder.codebook.device)
     clouds = normalise(turned(clouds, _random_turns(len(clouds), device=clouds.device)))[0]
     centres, latents, quantisation = encoder(clouds)
     squared = torch.cdist(encoder.decode(centres, latents), clouds).square()
@@ -60,13 +60,14 @@ def denoising_loss(denoiser: Any, batch: tuple[Tensor, Tensor], _progress: float
     clouds, centres = (each.to(device) for each in batch)
     puzzles, pieces = centres.shape[:2]
     # Mirrored and stretched, an object is another that breaks just as well.
-    stretch = (1 + 0.1 * torch.randn(puzzles, 1, 3, device=device)) * torch.randn(puzzles, 1, 3, device=device).sign()
-    whole = _random_turns(puzzles, device=device)
-    clouds = turned((clouds * stretch[:, None]).flatten(1, 2), whole).reshape(clouds.shape)
-    centres = turned(centres * stretch, whole)
+    stretch = (1 + 0.1 * torch.randn(puzzles, 1, 1, 3, device=device)) * torch.randn(
+        puzzles, 1, 1, 3, device=device
+    ).sign()
+    clouds = torch.cat([clouds[..., :3] * stretch, normalize(clouds[..., 3:6] / stretch, dim=-1), clouds[..., 6:]], -1)
+    centres = centres * stretch[:, 0]
 
     # In half of the puzzles the anchor's neighbours may be anchors too, as they are once merged with it.
-    reach = clouds.norm(dim=-1).mean(-1)
+    reach = clouds[..., :3].norm(dim=-1).mean(-1)
     neighbours = centres.norm(dim=-1) < reach + reach[:, :1]
     anchors = (
         neighbours & (torch.rand(puzzles, pieces, device=device) < 0.5) & (torch.rand(puzzles, 1, device=device) < 0.5)
@@ -74,7 +75,7 @@ def denoising_loss(denoiser: Any, batch: tuple[Tensor, Tensor], _progress: float
     anchors[:, 0], anchors[:, -1] = True, False
     identity = torch.tensor([0.0, 0, 0, 1], device=device)
     turns = torch.where(anchors[..., None], identity, _random_turns(puzzles, pieces, device=device))
-    clouds, clean = turned(clouds, turns * (2 * identity - 1)), torch.cat([centres, turns], -1)
+    clouds, clean = turned_clouds(clouds, turns * (2 * identity - 1)), torch.cat([centres, turns], -1)
 
     # A network that corrects is scored on velocity, with more of its time at high noise, where the layout is decided.
     corrects = denoiser.spec.corrects

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from ff_ros.assembly import Assembly, Fragment, Placement, plan_placement
+from ff_ros.assembly.agglomeration import Agglomeration
+from ff_ros.assembly.alignment import relax
+from ff_ros.assembly.bodies import Pieces
+from ff_ros.assembly.candidates import Candidate
+from ff_ros.assembly.matching import GeometricProposer
+from ff_ros.assembly.models import read_normals, read_verifier
+from ff_ros.assembly.surfaces import prepare_surfaces
+from ff_ros.geometry.transforms import rigid, unit
+from ff_ros.simulation.fracture_scans import broken_object, pose_error
+from ff_ros.training.assembly.joins import Oracle
+
+
+@pytest.fixture(scope="module")
+def prepared():
+    """The pieces, and their true poses in working units."""
+    puzzle = broken_object(4, 12_000, seed=0)
+    surfaces, frames, length = prepare_surfaces(puzzle.clouds, 20_000, read_normals().estimate)
+    return Pieces(surfaces, 0), Oracle(puzzle, frames, length).poses
+
+
+def worst_degrees(poses, truth):
+    pairs = zip(np.linalg.inv(poses[0]) @ poses, np.linalg.inv(truth[0]) @ truth, strict=True)
+    return max(pose_error(*pair)[0] for pair in pairs)
+
+
+def test_a_wrong_merge_is_undone_and_the_puzzle_still_solved(prepared):
+    pieces, truth = prepared
+    loop = Agglomeration(pieces, read_verifier().judge)
+    loop.merge(Candidate(0, 1, rigid(np.eye(3), (0.7 * pieces.surfaces.radii[1], 0, 0))))
+    loop.run([GeometricProposer(1, 0, map)], rounds=4, sure=0.9)
+    (body,) = loop.bodies
+    assert worst_degrees(body.poses, truth[body.members]) < 0.5
+
+
+def test_joint_refinement_pulls_disturbed_pieces_back(prepared):
+    pieces, truth = prepared
+    turns = Rotation.from_rotvec(0.02 * unit(np.random.default_rng(0).normal(size=(4, 3)))).as_matrix()
+    disturbed = truth @ np.array([rigid(turn, (0.2, 0, 0)) for turn in turns])
+    assert worst_degrees(disturbed, truth) > 1
+    assert worst_degrees(relax(pieces.surfaces, np.arange(4), disturbed, (0.6, 0.4, 0.3, 0.2, 0.2)), truth) < 0.2
+
+
+def test_merging_removes_the_inner_surfaces(prepared):
+    pieces, _ = prepared
+    loop = Agglomeration(pieces, read_verifier().judge)
+    before = sum(body.open_area for body in loop.bodies)
+    loop.run([GeometricProposer(1, 0, map)], rounds=2, sure=0.9)
+    (body,) = loop.bodies
+    outside = body.exposed[:, :3] - body.exposed[:, :3].mean(0)
+    assert np.mean(np.linalg.norm(outside, axis=1) < 0.4 * np.linalg.norm(outside, axis=1).mean()) < 0.002
+    assert body.open_area < 0.3 * before
+
+
+def nested_spheres(opening):
+    """A ball in a hollow that is cut off above the height `opening`."""
+    directions = unit(np.random.default_rng(0).normal(size=(6000, 3)))
+    wall = directions[directions[:, 2] < opening]
+    clouds = {"hollow": np.vstack([np.hstack([wall, -wall]), np.hstack([1.3 * wall, wall])])}
+    clouds["ball"] = np.hstack([directions, directions])
+    placements = {
+        name: Placement(Fragment(name, each[:, :3]), np.eye(4), 0, 1.0, each) for name, each in clouds.items()
+    }
+    return Assembly(placements, (), (), {}, spacing=0.046, seconds=0.0)
+
+
+def test_a_ball_is_lowered_into_a_bowl_from_above():
+    first, second = plan_placement(nested_spheres(opening=-0.1))
+    assert (first.name, first.approach) == ("hollow", None)
+    assert second.clear and second.approach[2] < -0.9
+
+
+def test_pieces_that_interlock_are_flagged():
+    assert not plan_placement(nested_spheres(opening=0.7))[1].clear

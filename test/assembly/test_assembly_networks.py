@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+import torch
+import trimesh
+from scipy.spatial import cKDTree
+from scipy.spatial.transform import Rotation
+
+from ff_ros.assembly import Assembler, AssemblySettings
+from ff_ros.assembly.denoiser import Denoiser, multiply, signal_share, turned
+from ff_ros.assembly.encoder import farthest_points
+from ff_ros.assembly.evidence import FEATURES, TOKENS
+from ff_ros.assembly.models import PRESETS, read_denoiser, read_normals, read_verifier
+from ff_ros.assembly.normals import fit_normals
+from ff_ros.assembly.thinning import area_and_spacing
+from ff_ros.cli.main import main
+from ff_ros.evaluation.assembly import denoiser_against_chance, fragments_of
+from ff_ros.model_file import SHIPPED
+from ff_ros.simulation.fracture import Breakage, fracture
+from ff_ros.simulation.fracture_scans import Scanner, broken_object
+from ff_ros.simulation.parts import Part
+from ff_ros.simulation.shapes import shape_of_parts
+from ff_ros.training.assembly.folders import FractureFolders
+from ff_ros.training.assembly.poses import denoising_loss
+
+
+@pytest.mark.parametrize(
+    "breakage", [Breakage(4, roughness=0), Breakage(4, roughness=0.6, impact=0.6), Breakage(4, wall=0.08)]
+)
+def test_simulated_pieces_are_closed_and_their_breaks_mate(breakage):
+    shape = shape_of_parts([Part((1, 0.8, 0.7), corner=0.3)], 1.0)
+    pieces, spacing = fracture(shape, breakage, 30_000, np.random.default_rng(0))
+    assert len(pieces) >= 3
+    for index, piece in enumerate(pieces):
+        assert np.linalg.norm(piece[:, 3:].mean(0)) < 0.06 + 2 / np.sqrt(len(piece))  # true of any closed surface
+        depth = -shape.distance(piece[:, :3])
+        on_break = piece[(depth > 0.02) & (depth < (breakage.wall - 0.02 if breakage.wall else 1))]
+        others = np.concatenate(pieces[:index] + pieces[index + 1 :])
+        gaps, nearest = cKDTree(others[:, :3]).query(on_break[:, :3])
+        assert 0 < np.median(gaps) < 0.7 * spacing  # mating, but sampled apart
+        assert np.median((on_break[:, 3:] * others[nearest, 3:]).sum(1)) < -0.9
+
+
+def test_the_noise_schedule_is_the_papers():
+    shares = signal_share(torch.tensor([0.0, 350, 700, 850, 1000]))
+    torch.testing.assert_close(shares, torch.tensor([1, 0.975, 0.9, 0.675, 0]))
+
+
+def test_quaternion_arithmetic_agrees_with_scipy():
+    a, b = Rotation.random(2, random_state=0)
+    points = np.random.default_rng(0).normal(size=(5, 3))
+    product = multiply(torch.tensor(a.as_quat()).float(), torch.tensor(b.as_quat()).float())
+    np.testing.assert_allclose(turned(torch.tensor(points).float(), product), (a * b).apply(points), atol=1e-5)
+
+
+def test_every_prefix_of_farthest_points_is_spread_out():
+    chosen = farthest_points(np.random.default_rng(0).random((400, 6)), 100)[:, :3]
+    gaps = [np.linalg.norm(chosen[:index] - chosen[index], axis=1).min() for index in range(1, 100)]
+    assert np.all(np.diff(gaps) <= 1e-6) and gaps[-1] > 0.1
+
+
+def test_the_denoiser_holds_anchors_and_ignores_the_order_of_pieces():
+    denoiser, generator = read_denoiser(), torch.Generator().manual_seed(0)
+    clouds = 0.2 * torch.randn(1, 4, denoiser.encoder.spec.points, 7, generator=generator)
+    poses, anchors = torch.randn(1, 4, 7, generator=generator), torch.tensor([[True, False, False, False]])
+    order, time = [2, 0, 3, 1], torch.tensor([800.0])
+    clean = denoiser(clouds, poses, anchors, time)
+    assert torch.equal(clean[0, 0], poses[0, 0]) and not torch.allclose(clean[0, 1], poses[0, 1])
+    torch.testing.assert_close(
+        denoiser(clouds[:, order], poses[:, order], anchors[:, order], time), clean[:, order], atol=1e-4, rtol=0
+    )
+
+
+def test_the_shipped_denoiser_beats_chance_on_unseen_fractures():
+    scores = denoiser_against_chance(read_denoiser(), 40)
+    assert scores["denoiser"].part_accuracy > scores["random poses"].part_accuracy + 0.03
+    assert scores["denoiser"].shift < 0.8 * scores["random poses"].shift
+
+
+def test_the_paper_preset_has_the_papers_sizes_and_learns():
+    torch.manual_seed(0)
+    denoiser = Denoiser(PRESETS["paper"].encoder, PRESETS["paper"].denoiser)
+    clouds = 0.2 * torch.randn(1, 2, 1000, 7)
+    assert denoiser.encoder(clouds[0, ..., :3])[1].shape == (2, 25, 64) and denoiser.encoder.codebook.shape == (
+        1024,
+        16,
+    )
+    assert denoiser.embed[0].weight.shape == (512, 147 + 64 + 63 + 21)
+    denoising_loss(denoiser, (clouds, torch.zeros(1, 2, 3)), 0.0).backward()
+    assert denoiser.embed[0].weight.grad.any() and denoiser.encoder.codebook.grad is None
+
+
+def test_the_verifier_ignores_the_order_of_pairs():
+    tokens = torch.randn(3, TOKENS, FEATURES, generator=torch.Generator().manual_seed(0))
+    verifier = read_verifier()
+    torch.testing.assert_close(verifier(tokens[:, [0, *range(TOKENS - 1, 0, -1)]]), verifier(tokens), atol=1e-4, rtol=0)
+
+
+def test_the_normal_network_improves_on_fitted_planes():
+    network, fitted, corrected = read_normals(), [], []
+    for points, normals in broken_object(4, 20_000, seed=7, wall=0.07, scanner=Scanner(points=1000)).clouds:
+        spacing = area_and_spacing(points)[1]
+        fitted += list((fit_normals(points, spacing).normals * normals).sum(1) < 0.8)
+        corrected += list((network.estimate(points, spacing) * normals).sum(1) < 0.8)
+    assert np.mean(corrected) < 0.6 * np.mean(fitted) < 0.15
+
+
+def test_the_shipped_weights_are_small():
+    assert 0 < sum(path.stat().st_size for path in SHIPPED.glob("assembly*.safetensors")) < 16e6
+
+
+def test_every_network_trains_from_the_command_line_and_the_solver_loads_them(tmp_path):
+    files = {name: str(tmp_path / f"{name}.safetensors") for name in ("encoder", "denoiser", "verifier", "normals")}
+    for name, path in files.items():
+        options = ["--steps", "2", "--batch", "2", "--puzzles", "1", "--encoder", files["encoder"]]
+        assert main(["train", "assembly", name, "--out", path, *options]) == 0
+    del files["encoder"]
+    puzzle = broken_object(2, 3000, seed=0, scanner=Scanner(normals=False))
+    assembly = Assembler(AssemblySettings(proposals="both", rounds=1, **files))(fragments_of(puzzle))
+    assert all(np.isfinite(each.pose).all() for each in assembly.placements.values())
+
+
+def test_folders_of_meshes_serve_as_training_data(tmp_path):
+    folder = tmp_path / "everyday" / "Box" / "fractured_0"
+    folder.mkdir(parents=True)
+    for index in range(2):
+        trimesh.creation.box((2, 1, 1)).apply_translation((2 * index, 0, 0)).export(folder / f"piece_{index}.obj")
+    pieces, spacing = FractureFolders(tmp_path)(np.random.default_rng(0), 20, 2000)
+    assert [piece.shape for piece in pieces] == [(1000, 6)] * 2 and spacing == pytest.approx(0.025)
+    assert np.ptp(np.concatenate(pieces)[:, 0]) == pytest.approx(1)

@@ -1,0 +1,15 @@
+import numpy as np
+import pytest
+
+from ff_ros.assembly import assemble
+from ff_ros.evaluation.assembly import fragments_of, score_assembly
+from ff_ros.simulation.fracture_scans import scatter
+from ff_ros.training.assembly.folders import FractureFolders
+
+
+@pytest.mark.parametrize("name", ["scans/brick", "pots/Pot3_16_seed_0", "breaking_bad/1695"])
+def test_fractures_from_elsewhere_are_mended(shared_data, name):
+    rng = np.random.default_rng(0)
+    puzzle = scatter([FractureFolders(shared_data / "fractures" / name)(rng, 20, 60_000)[0]], True, rng)
+    score = score_assembly(puzzle, assemble(fragments_of(puzzle)))
+    assert score.strict >= 0.8 and score.right_joins == score.claimed_joins

@@ -1,0 +1,204 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from ff_ros.assembly import Assembler, AssemblySettings, Fragment, Pin, plan_placement
+from ff_ros.errors import InputError
+from ff_ros.evaluation.assembly import fragments_of, score_assembly
+from ff_ros.geometry.transforms import apply, rigid
+from ff_ros.simulation.fracture_scans import Puzzle, Scanner, broken_object, pose_error
+
+
+@pytest.fixture(scope="module")
+def assembler():
+    return Assembler()
+
+
+@pytest.fixture(scope="module")
+def puzzle():
+    return broken_object(5, 16_000, seed=0)
+
+
+@pytest.fixture(scope="module")
+def solved(assembler, puzzle):
+    return assembler(fragments_of(puzzle))
+
+
+def relative(assembly, source, target):
+    return np.linalg.inv(assembly.placements[target].pose) @ assembly.placements[source].pose
+
+
+def true_relative(puzzle, source, target):
+    return np.linalg.inv(puzzle.poses[int(target)]) @ puzzle.poses[int(source)]
+
+
+def test_a_broken_solid_is_mended_to_within_half_a_degree(solved, puzzle):
+    assert len(solved.groups) == 1 and len(solved.joins) == 4 and not solved.guesses
+    for join in solved.joins:
+        degrees, shift = pose_error(join.target_from_source, true_relative(puzzle, join.source, join.target))
+        assert degrees < 0.5 and shift < 0.002 and join.confidence >= 0.9
+        np.testing.assert_allclose(join.target_from_source, relative(solved, join.source, join.target), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("wall", "points", "scanner"),
+    [
+        (0.05, 30_000, Scanner()),
+        (0.0, 16_000, Scanner(noise=0.15, wear=0.7, warp=0.15, unevenness=0.6)),
+        (0.0, 16_000, Scanner(normals=False, points=1000)),
+    ],
+    ids=["thin shell", "worn and noisy", "sparse without normals"],
+)
+def test_hard_scans_are_mended(assembler, wall, points, scanner):
+    puzzle = broken_object(5, points, seed=1, wall=wall, scanner=scanner)
+    score = score_assembly(puzzle, assembler(fragments_of(puzzle)))
+    assert score.strict == 1 and score.right_joins == score.claimed_joins == 4
+
+
+def test_unit_order_and_pose_do_not_matter(assembler, puzzle, solved):
+    turns = Rotation.random(5, random_state=1).as_matrix()
+    motions = {str(index): rigid(turn, (1e5 * index, 0, -3e4)) for index, turn in enumerate(turns)}
+    moved = [
+        Fragment(each.name, apply(motions[each.name], 250 * each.points), each.normals @ turn.T)
+        for each, turn in zip(fragments_of(puzzle), turns, strict=True)
+    ]
+    again = assembler(moved[::-1])
+    for name in "1234":
+        pose = np.linalg.inv(motions["0"]) @ relative(again, name, "0") @ motions[name]
+        degrees, shift = pose_error(rigid(pose[:3, :3], pose[:3, 3] / 250), relative(solved, name, "0"))
+        assert degrees < 0.5 and shift < 0.002
+
+
+def test_the_answer_does_not_depend_on_the_number_of_threads(puzzle):
+    one, three = (Assembler(AssemblySettings(threads=count))(fragments_of(puzzle)) for count in (1, 3))
+    for name, placement in one.placements.items():
+        np.testing.assert_array_equal(placement.pose, three.placements[name].pose)
+
+
+def test_two_objects_and_a_stray_come_out_as_three_groups(assembler):
+    parts = [broken_object(3, 10_000, seed) for seed in (4, 5, 6)]
+    clouds = parts[0].clouds + parts[1].clouds + parts[2].clouds[:1]
+    mixed = Puzzle(clouds, np.concatenate([each.poses for each in parts])[:7], np.array([0, 0, 0, 1, 1, 1, 2]))
+    assembly = assembler(fragments_of(mixed))
+    assert sorted(map(sorted, assembly.groups)) == [["0", "1", "2"], ["3", "4", "5"], ["6"]]
+    assert assembly.placements["6"].confidence == 0
+    assert all(guess.confidence < 0.9 for guess in assembly.guesses)
+
+    apart = assembly.poses_apart()
+    spans = [
+        np.concatenate([apply(apart[name], clouds[int(name)][0])[:, 0] for name in names]) for names in assembly.groups
+    ]
+    assert spans[0].max() < spans[1].min() and spans[1].max() < spans[2].min()
+
+
+def test_a_flat_round_cut_is_not_vouched_for_since_any_turn_fits(assembler):
+    rng = np.random.default_rng(0)
+
+    def half_ball(name):
+        dome = rng.normal(size=(3000, 3))
+        dome = np.abs(dome) * np.where([True, True, False], np.sign(dome), 1) / np.linalg.norm(dome, axis=1)[:, None]
+        disc = rng.uniform(-1, 1, (1900, 3)) * [1, 1, 0]
+        disc = disc[np.linalg.norm(disc, axis=1) < 1]
+        return Fragment(name, np.vstack([dome, disc]), np.vstack([dome, np.tile([0, 0, -1], (len(disc), 1))]))
+
+    assembly = assembler([half_ball("a"), half_ball("b")])
+    assert not assembly.joins and assembly.guesses[0].alternatives
+
+
+def test_a_forbidden_join_is_not_made(assembler):
+    fragments = fragments_of(broken_object(2, 6000, seed=2))
+    assert len(assembler(fragments).groups) == 1
+    refused = assembler(fragments, forbidden=[("1", "0")])
+    assert len(refused.groups) == 2 and not refused.guesses
+
+
+def test_a_pinned_pose_is_kept_exactly_even_if_it_is_wrong(assembler, puzzle):
+    pose = rigid(Rotation.from_rotvec([0.3, 0, 1]).as_matrix(), (3, 0, 0))
+    assembly = assembler(fragments_of(puzzle), pins=[Pin("2", "4", pose)])
+    np.testing.assert_allclose(relative(assembly, "2", "4"), pose, atol=1e-6)
+    assert assembly.placements["2"].group == assembly.placements["4"].group
+    assert [{join.source, join.target} for join in assembly.joins if join.pinned] == [{"2", "4"}]
+
+
+def test_a_pin_without_a_pose_finds_the_pose(assembler, puzzle, solved):
+    join = solved.joins[0]
+    assembly = assembler(fragments_of(puzzle), pins=[Pin(join.source, join.target)])
+    assert score_assembly(puzzle, assembly).strict == 1 and sum(each.pinned for each in assembly.joins) == 1
+
+
+def test_alternatives_are_other_places_and_come_ranked(solved):
+    assert any(join.alternatives for join in solved.joins)
+    for join in solved.joins:
+        confidences = [each.confidence for each in (join, *join.alternatives)]
+        assert confidences == sorted(confidences, reverse=True)
+        for other in join.alternatives:
+            degrees, shift = pose_error(other.target_from_source, relative(solved, other.source, other.target))
+            assert other.source == join.source and (degrees > 5 or shift > 0.02)
+
+
+@pytest.mark.parametrize(
+    ("hints", "cause"),
+    [
+        ({"pins": [Pin("0", "lid")]}, "'lid'"),
+        ({"forbidden": [("1", "1")]}, "two pieces"),
+        ({"pins": [Pin("0", "1")], "forbidden": [("1", "0")]}, "both pinned and forbidden"),
+        ({"pins": [Pin("0", "1", 2 * np.eye(4))]}, "not a rigid"),
+    ],
+)
+def test_hints_that_make_no_sense_are_refused(assembler, puzzle, hints, cause):
+    with pytest.raises(InputError, match=cause):
+        assembler(fragments_of(puzzle), **hints)
+
+
+def test_one_piece_comes_back_as_it_is(assembler, puzzle):
+    assembly = assembler(fragments_of(puzzle)[:1])
+    np.testing.assert_array_equal(assembly.placements["0"].pose, np.eye(4))
+    assert [step.approach for step in plan_placement(assembly)] == [None]
+
+
+def test_degenerate_pieces_are_named_and_the_rest_assembled(assembler, puzzle):
+    some = puzzle.clouds[0][0]
+    bad = {
+        "empty": (Fragment("empty", np.zeros((0, 3))), "0 distinct"),
+        "nan": (Fragment("nan", np.full((50, 3), np.nan)), "0 distinct"),
+        "dot": (Fragment("dot", np.ones((50, 3))), "1 distinct"),
+        "flat": (Fragment("flat", some * [1, 1, 0]), "no thickness"),
+        "huge": (Fragment("huge", some * 1e9), "another unit"),
+        "ragged": (Fragment("ragged", some, some[:5]), "normals have shape"),
+        "torn": (Fragment("torn", some, faces=np.array([[0, 1, 10**6]])), "vertices that it does not have"),
+    }
+    assembly = assembler(fragments_of(puzzle) + [fragment for fragment, _ in bad.values()])
+    assert assembly.skipped.keys() == bad.keys() and all(bad[name][1] in why for name, why in assembly.skipped.items())
+    assert score_assembly(puzzle, assembly).strict == 1
+
+
+def test_flipped_or_unoriented_normals_and_wild_points_are_put_right(assembler, puzzle):
+    fragments, rng = fragments_of(puzzle), np.random.default_rng(0)
+    fragments[0] = replace(fragments[0], normals=-fragments[0].normals)
+    fragments[1] = replace(
+        fragments[1], normals=fragments[1].normals * rng.choice([-1, 1], (len(fragments[1].points), 1))
+    )
+    fragments[2] = replace(fragments[2], points=np.vstack([fragments[2].points[:-2], [1e6, 0, 0], [np.inf, 0, 0]]))
+    assert score_assembly(puzzle, assembler(fragments)).strict == 1
+
+
+def test_inferred_points_are_no_evidence(assembler):
+    puzzle = broken_object(2, 6000, seed=2)
+    fragments = fragments_of(puzzle)
+    placed = [apply(pose, each.points) for pose, each in zip(puzzle.poses, fragments, strict=True)]
+    off_the_break = np.linalg.norm(placed[0][:, None] - placed[1][::4], axis=2).min(1) > 0.1
+    assert not assembler([replace(fragments[0], measured=off_the_break), fragments[1]]).joins
+
+
+@pytest.mark.parametrize(("limit", "cause"), [({"max_pieces": 4}, "5 pieces"), ({"max_points": 99}, "max_points")])
+def test_puzzles_past_the_limits_are_refused(puzzle, limit, cause):
+    with pytest.raises(InputError, match=cause):
+        Assembler(AssemblySettings(**limit))(fragments_of(puzzle))
+
+
+def test_denoiser_proposals_go_through_the_same_checks(puzzle):
+    assembly = Assembler(AssemblySettings(proposals="denoiser", rounds=2))(fragments_of(puzzle))
+    score = score_assembly(puzzle, assembly)
+    assert len(assembly.placements) == 5 and score.right_joins == score.claimed_joins
