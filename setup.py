@@ -40,7 +40,7 @@ setup(
         "trimesh>=4.6",
     ],
     extras_require={
-        "text": ["transformers>=4.56", "timm"],
+        "text": ["transformers>=5"],
         "bench": ["open3d"],
         "dev": ["hypothesis", "mypy", "pytest", "ruff", "types-PyYAML"],
     },

@@ -41,6 +41,7 @@ class Pipeline:
         """Forget all objects, so that the next frame stands alone."""
         self._tracker.forget()
         self._completer.forget()
+        self._by_depth.forget()
         self._by_text.forget()
 
     def complete(self, frame: Frame) -> Result:

@@ -39,28 +39,34 @@ class Group(BaseModel):
 
 
 class PipelineSettings(Group):
-    device: str = Field("auto", description="`auto`, `cpu`, `cuda` or `cuda:N`")
-    weights: str = Field("", description="a completion model file; empty takes the shipped one")
-    steps: int = Field(0, ge=0, le=1000, description="diffusion steps; 0 takes the model's own (1: the best guess)")
-    samples: int = Field(0, ge=0, le=32, description="further plausible shapes to draw for each object")
-    seed: int = Field(0, ge=0, lt=2**32, description="decides those shapes")
-    spacing: float = Field(0.003, ge=0.001, le=0.1, description="between the points of a cloud, m")
-    max_range: float = Field(3.0, gt=0, description="objects farther from the sensor are left out, m")
-    max_objects: int = Field(64, ge=1, le=MOST_OBJECTS, description="the nearest so many are completed")
+    device: str = Field(default="auto", description="`auto`, `cpu`, `cuda` or `cuda:N`")
+    weights: str = Field(default="", description="a completion model file; empty takes the shipped one")
+    steps: int = Field(
+        default=0, ge=0, le=1000, description="diffusion steps; 0 takes the model's own (1: the best guess)"
+    )
+    samples: int = Field(default=0, ge=0, le=32, description="further plausible shapes to draw for each object")
+    seed: int = Field(default=0, ge=0, lt=2**32, description="decides those shapes")
+    spacing: float = Field(default=0.003, ge=0.001, le=0.1, description="between the points of a cloud, m")
+    max_range: float = Field(default=3.0, gt=0, description="objects farther from the sensor are left out, m")
+    max_objects: int = Field(default=64, ge=1, le=MOST_OBJECTS, description="the nearest so many are completed")
     workspace: tuple[float, ...] = Field(
-        (),
+        default=(),
         description="`[xmin, ymin, zmin, xmax, ymax, zmax]` in the results' frame; objects mostly outside are left out",
     )
-    segmentation_weights: str = Field("", description="a depth segmenter file; empty takes the shipped one")
-    keep_label_ids: bool = Field(True, description="a label image's values are the ids; false: ids come from tracking")
-    prompt: str = Field("", description="complete only the things named, such as `mug. bottle`; needs colour")
-    detector: str = Field(
-        "IDEA-Research/grounding-dino-tiny", description="hub id or folder of the text detector, or `lang_sam`"
+    segmentation_weights: str = Field(default="", description="a depth segmenter file; empty takes the shipped one")
+    keep_label_ids: bool = Field(
+        default=True, description="a label image's values are the ids; false: ids come from tracking"
     )
-    mask_model: str = Field("facebook/sam2.1-hiera-tiny", description="hub id or folder of the SAM 2 model")
-    min_score: float = Field(0.4, ge=0, le=1, description="weaker detections of the prompt are left out")
-    max_views: int = Field(6, ge=1, le=12, description="views fused for each object when the camera's pose is known")
-    memory: float = Field(10.0, ge=0, description="how long an object that is out of sight keeps its id, s")
+    prompt: str = Field(default="", description="complete only the things named, such as `mug. bottle`; needs colour")
+    detector: str = Field(
+        default="IDEA-Research/grounding-dino-tiny", description="hub id or folder of the text detector, or `lang_sam`"
+    )
+    mask_model: str = Field(default="facebook/sam2.1-hiera-tiny", description="hub id or folder of the SAM 2 model")
+    min_score: float = Field(default=0.4, ge=0, le=1, description="weaker detections of the prompt are left out")
+    max_views: int = Field(
+        default=6, ge=1, le=12, description="views fused for each object when the camera's pose is known"
+    )
+    memory: float = Field(default=10.0, ge=0, description="how long an object that is out of sight keeps its id, s")
 
     @field_validator("workspace")
     @classmethod
@@ -73,16 +79,17 @@ class PipelineSettings(Group):
 class StreamSettings(PipelineSettings):
     """For messages, live or from a bag."""
 
-    target_frame: str = Field("", description="a fixed TF frame for the results; empty keeps the input's frame")
+    target_frame: str = Field(default="", description="a fixed TF frame for the results; empty keeps the input's frame")
     lens: Literal["auto", "raw", "rectified"] = Field(
-        "auto",
+        default="auto",
         description="`raw` uses K and D, `rectified` uses P; `auto` is raw unless the topic says rect or registered",
     )
     viewpoint: tuple[float, ...] = Field(
-        (), description="`[x, y, z]` of the sensor in a cloud's frame, if not its origin"
+        default=(), description="`[x, y, z]` of the sensor in a cloud's frame, if not its origin"
     )
     exclude: tuple[str, ...] = Field(
-        (), description="boxes that hold no objects, each `FRAME size_x size_y size_z [x y z]`, such as the arm's links"
+        default=(),
+        description="boxes that hold no objects, each `FRAME size_x size_y size_z [x y z]`, such as the arm's links",
     )
 
     @field_validator("viewpoint")
@@ -103,17 +110,20 @@ class StreamSettings(PipelineSettings):
 
 
 class NodeSettings(StreamSettings):
-    autostart: bool = Field(True, description="configure and activate without a lifecycle manager")
-    streaming: bool = Field(True, description="false: answer only `~/trigger`, until `~/enable`")
+    autostart: bool = Field(default=True, description="configure and activate without a lifecycle manager")
+    streaming: bool = Field(default=True, description="false: answer only `~/trigger`, until `~/enable`")
     reliability: Literal["auto", "reliable", "best_effort"] = Field(
-        "auto", description="of the inputs; `auto` matches each publisher"
+        default="auto", description="of the inputs; `auto` matches each publisher"
     )
-    target_id: int = Field(0, ge=0, le=LARGEST_ID, description="the object on `~/target/*`; 0 lets the node choose")
-    trigger_timeout: float = Field(30.0, gt=0, description="`~/trigger` fails after waiting this long, s")
+    target_id: int = Field(
+        default=0, ge=0, le=LARGEST_ID, description="the object on `~/target/*`; 0 lets the node choose"
+    )
+    trigger_timeout: float = Field(default=30.0, gt=0, description="`~/trigger` fails after waiting this long, s")
     moveit: Literal["none", "objects", "scene"] = Field(
-        "none", description="publish on `collision_object`, or as one diff on `planning_scene`; needs `target_frame`"
+        default="none",
+        description="publish on `collision_object`, or as one diff on `planning_scene`; needs `target_frame`",
     )
-    padding: float = Field(0.005, ge=0, le=0.2, description="around each collision mesh, m")
+    padding: float = Field(default=0.005, ge=0, le=0.2, description="around each collision mesh, m")
 
     @model_validator(mode="after")
     def _moveit_needs_a_fixed_frame(self) -> "NodeSettings":

@@ -27,7 +27,7 @@ def test_grouping_survives_a_leak_and_bridges_an_occluder():
     truth[5:25, 2:38], truth[2:28, 18:22] = 1, 2
     together = np.stack([np.roll(truth, -offset, (0, 1)) == truth for offset in OFFSETS], -1).astype(np.float32)
     together[10, 17, 0] = 1
-    labels = group(truth > 0, together, OFFSETS, 0.5)
+    labels = group(truth > 0, together, OFFSETS, np.zeros(truth.shape, np.int32))
     assert len(np.unique(labels)) == 3
     assert labels[15, 3] == labels[15, 36] != labels[15, 20]
 
@@ -54,7 +54,8 @@ def test_a_workspace_a_mask_and_a_box_leave_objects_out(pipeline, frame, scene):
     assert true_ids(pipeline.complete(replace(unlabelled, excluded_boxes=(arm,))), frame) == {1, 2, 4, 5}
 
 
-def test_glass_is_reported_as_unknown(pipeline, frame, scene):
+def test_glass_is_reported_as_unknown(pipeline, scene):
+    frame = film(scene, orbit(0), camera_of(), None)
     assert pipeline.complete(frame).unknown == []
     glass = frame.labels == 3
     (region,) = pipeline.complete(replace(frame, depth=frame.depth * ~glass, labels=None)).unknown
@@ -94,6 +95,7 @@ def transformers():
 
 
 def test_a_named_object_is_found_in_a_real_frame_and_an_absent_one_is_not(transformers, shared_data):
+    pytest.importorskip("timm", reason="DETR's backbone needs timm")
     frame = read_frame(shared_data / "frames" / "real" / "ycbv_0000", use_labels=True)
     pipeline = Pipeline(prompt="the cup", detector=DETR)
     result = pipeline.complete(replace(frame, labels=None))
@@ -105,6 +107,7 @@ def test_a_named_object_is_found_in_a_real_frame_and_an_absent_one_is_not(transf
 
 
 def test_a_slow_text_model_does_not_stall_the_stream(transformers, shared_data):
+    pytest.importorskip("timm", reason="DETR's backbone needs timm")
     frame = read_frame(shared_data / "frames" / "real" / "ycbv_0000")
     pipeline, served = Pipeline(prompt="cup", detector=DETR, live=True), 0
     while not (result := pipeline.update(replace(frame, stamp=float(served)))).objects and served < 600:

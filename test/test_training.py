@@ -141,7 +141,7 @@ def test_rendering_losses_favour_the_true_shape_and_ignore_depth_scale(seen_can)
     )
 
 
-@pytest.mark.parametrize("start", [["--batch", "2"], ["--preset", "paper", *TINY]])
+@pytest.mark.parametrize("start", [["--batch", "2"], ["--preset", "paper", *TINY[:1], "voxel_m=0.012", *TINY[1:]]])
 def test_tuning_runs_on_a_posed_sequence_and_gives_a_verdict(tmp_path, orbit_frames, capsys, start):
     for index, frame in enumerate(orbit_frames):
         write_frame(tmp_path / "views" / str(index), frame)

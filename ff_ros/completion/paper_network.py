@@ -46,7 +46,8 @@ class PaperNetwork(nn.Module):
     def forward(self, evidence: Tensor, noisy: Tensor, snr: Tensor) -> Tensor:
         level = (snr + 1e-3).log()[:, None] * torch.logspace(-1, 2, TIME // 2, device=snr.device)
         time = torch.cat([level.sin(), level.cos()], -1)
-        x, skips = torch.stack([evidence[..., Channel.MEASURED].sign(), noisy], 1), []
+        x = torch.stack([evidence[..., Channel.MEASURED].sign(), noisy], 1)
+        skips: list[Tensor] = []
         for block in self.down:
             x = block(F.max_pool3d(x, 2) if skips else x, time)
             skips.append(x)

@@ -27,7 +27,7 @@ class Occupancy:
 
     def overflows(self) -> bool:
         inside = self.chance > 0.5
-        return np.count_nonzero(inside) - np.count_nonzero(inside[1:-1, 1:-1, 1:-1]) >= OVERFLOWING_VOXELS
+        return int(inside.sum() - inside[1:-1, 1:-1, 1:-1].sum()) >= OVERFLOWING_VOXELS
 
 
 class Predictor:

@@ -11,6 +11,7 @@ from scipy import ndimage
 from ff_ros.completion.observation import Observation
 from ff_ros.completion.predictor import Occupancy
 from ff_ros.geometry.interpolation import moved, sample_volume, trilinear
+from ff_ros.geometry.mesh import MARGIN
 from ff_ros.geometry.points import at_most
 from ff_ros.geometry.transforms import apply, rigid
 
@@ -76,11 +77,9 @@ def solid_of(occupancy: Occupancy, observation: Observation) -> Solid:
         _carve(field, view.depth, pixel_from_index, ramp)
     if observation.support is not None:
         ground = np.append(observation.support.normal, -observation.support.offset) @ world_from_index / ramp
-        x, y, z = (
-            np.float32(slope) * axis
-            for slope, axis in zip(ground, np.indices(field.shape, np.float32, sparse=True), strict=False)
-        )
-        np.minimum(field, (x + y) + (z + ground[3] - 0.012), out=field, casting="unsafe")
+        x, y, z = (slope * np.arange(side) for slope, side in zip(ground, field.shape, strict=False))
+        height = np.add.outer(x, y).astype(np.float32)[..., None] + (z + ground[3]).astype(np.float32)
+        np.minimum(field, height - 1.2 * MARGIN, out=field)  # meshing may move the surface out by MARGIN
     _drop_islands(field, apply(np.linalg.inv(world_from_index), points))
     return Solid(field, world_from_index, ramp)
 

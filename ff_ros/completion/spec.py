@@ -9,11 +9,11 @@ from ff_ros.settings import Group
 
 class ModelSpec(Group):
     network: Literal["patch", "unet"] = "patch"
-    resolution: int = Field(32, ge=8, le=128, multiple_of=8)
-    width: int = Field(64, ge=8, le=256, multiple_of=8)
-    bottleneck: int = Field(192, ge=8, le=1024, multiple_of=8)
-    layers: int = Field(4, ge=1, le=32)
-    voxel_m: float | None = Field(None, gt=0)  # None: the grid is scaled to the object
+    resolution: int = Field(default=32, ge=8, le=128, multiple_of=8)
+    width: int = Field(default=64, ge=8, le=256, multiple_of=8)
+    bottleneck: int = Field(default=192, ge=8, le=1024, multiple_of=8)
+    layers: int = Field(default=4, ge=1, le=32)
+    voxel_m: float | None = Field(default=None, gt=0)  # None: the grid is scaled to the object
     free_space: bool = True  # False: measured voxels are the only condition
     schedule: Literal["geometric", "linear"] = "geometric"
     train_snr: tuple[float, float] = (0.012, 1.5)  # amplitude ratios; above this a shape is plain to see

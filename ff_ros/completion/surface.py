@@ -30,6 +30,9 @@ class Cloud:
         return replace(self, points=apply(target_from_source, self.points), normals=normals)
 
 
+NO_POINTS = Cloud(np.zeros((0, 3)), np.zeros((0, 3)), np.zeros((0, 3), np.uint8), np.zeros(0), np.zeros(0, bool))
+
+
 def mesh_of(solid: Solid) -> Mesh | None:
     """None if nothing is left of the solid."""
     return mesh_of_field(solid.field).transformed(solid.world_from_index) if (solid.field > 0).any() else None

@@ -76,5 +76,5 @@ def _add_grasps(means: Means, found: SceneObject, result: Result, points: np.nda
     for method, (surface, directions, trust) in inputs.items():
         planned = plan_grasps(surface, directions, support, GRASPS_AN_OBJECT, trust)
         failed = [not holds(grasp, points, normals, support) for grasp in planned]
-        figures = {"failed": float(np.mean(failed or [1])), "no_grasp": float(not planned)}
+        figures = {"failed": float(np.mean(failed or [True])), "no_grasp": float(not planned)}
         means.add(method, figures | ({"failed_of_planned": float(np.mean(failed))} if planned else {}))

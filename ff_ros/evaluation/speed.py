@@ -90,7 +90,7 @@ def _open3d_baseline(frame: Frame) -> dict[str, float]:
     clusters = np.asarray(rest.cluster_dbscan(0.012, 10))
     kept = np.flatnonzero(np.bincount(clusters + 1)[1:] > 100)
     for cluster in kept:
-        rest.select_by_index(np.flatnonzero(clusters == cluster)).compute_convex_hull()
+        rest.select_by_index(np.flatnonzero(clusters == cluster).tolist()).compute_convex_hull()
     return {"objects": len(kept)}
 
 

@@ -8,6 +8,9 @@ from skimage.measure import marching_cubes
 
 from ff_ros.geometry.transforms import apply, unit
 
+# A field's value of zero would put several vertices on one spot, and readers that weld them would tear the mesh.
+MARGIN = 0.01
+
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
@@ -37,8 +40,6 @@ class Mesh:
 
 def mesh_of_field(field: np.ndarray) -> Mesh:
     """The closed surface around the positive part of a field, in index coordinates."""
-    # A value of zero would put several vertices on one spot, and readers that weld them would tear the mesh.
-    margin = np.float32(0.01)
-    field = np.where(field > 0, np.maximum(field, margin), np.minimum(field, -margin))
+    field = np.where(field > 0, np.maximum(field, MARGIN), np.minimum(field, -MARGIN))
     vertices, faces = marching_cubes(np.pad(field, 1, constant_values=-1), 0.0, gradient_direction="ascent")[:2]
     return Mesh(vertices - 1, faces)

@@ -73,7 +73,7 @@ def packed_rgb(colors: np.ndarray) -> np.ndarray:
 
 def table_of(columns: dict[str, np.ndarray]) -> np.ndarray:
     """A structured array. A name of several, such as "x y z", spreads a 2D array over them. Floats become float32."""
-    flat = {}
+    flat: dict[str, np.ndarray] = {}
     for names, values in columns.items():
         flat |= dict(zip(names.split(), values.reshape(len(values), len(names.split())).T, strict=True))
     kinds = {"f": "<f4", "b": "u1"}

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ff_ros.completion.surface import NO_POINTS, Cloud
 from ff_ros.geometry.camera import Camera
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.transforms import to_xyzw
@@ -61,7 +62,7 @@ class Messages:
     def cloud(self, header: Any, table: np.ndarray) -> Any:
         """From a structured array, (count,) or (height, width). Points are padded to four bytes."""
         codes = {np.dtype(kind): code for code, kind in DATATYPES.items()}
-        layout = table.dtype.fields or {}
+        layout: Mapping[str, Any] = table.dtype.fields or {}
         fields = [
             self.make("sensor_msgs/PointField", name=name, offset=offset, datatype=codes[kind], count=1)
             for name, (kind, offset, *_) in layout.items()
@@ -99,17 +100,13 @@ class Messages:
 def objects_table(objects: Sequence[SceneObject], own_colors: bool) -> np.ndarray:
     """The fields of `~/objects`. Without colours of their own, objects are coloured by id."""
 
-    def rows(
-        key: int, points: np.ndarray, normals: np.ndarray, colors: np.ndarray, sure: np.ndarray, seen: np.ndarray
-    ) -> np.ndarray:
-        colors = colors if own_colors else np.broadcast_to(color_of(key), points.shape)
-        columns = {"x y z": points, "normal_x normal_y normal_z": normals, "rgb": packed_rgb(colors)}
-        return table_of(
-            columns | {"instance": np.full(len(points), key, np.uint32), "confidence": sure, "measured": seen}
-        )
+    def rows(key: int, cloud: Cloud) -> np.ndarray:
+        colors = cloud.colors if own_colors else np.broadcast_to(color_of(key), cloud.points.shape)
+        columns = {"x y z": cloud.points, "normal_x normal_y normal_z": cloud.normals, "rgb": packed_rgb(colors)}
+        columns["instance"] = np.full(len(cloud.points), key, np.uint32)
+        return table_of(columns | {"confidence": cloud.confidence, "measured": cloud.measured})
 
-    nothing = rows(0, *[np.zeros((0, 3))] * 3, np.zeros(0), np.zeros(0, bool))
-    return np.concatenate([nothing, *(rows(each.id, *vars(each.cloud).values()) for each in objects)])
+    return np.concatenate([rows(0, NO_POINTS), *(rows(each.id, each.cloud) for each in objects)])
 
 
 def scene_table(result: Result, objects: np.ndarray) -> np.ndarray:
@@ -127,5 +124,8 @@ def samples_table(objects: Sequence[SceneObject]) -> np.ndarray:
     shapes += [(each.id, number, mesh.vertices) for each in objects for number, mesh in enumerate(each.samples, 1)]
     keys, numbers, vertices = zip(*shapes, strict=True)
     counts = [len(each) for each in vertices]
-    tags = {"instance": np.repeat(np.uint32(keys), counts), "sample": np.repeat(np.uint32(numbers), counts)}
+    tags = {
+        "instance": np.repeat(np.array(keys, np.uint32), counts),
+        "sample": np.repeat(np.array(numbers, np.uint32), counts),
+    }
     return table_of({"x y z": np.concatenate(vertices)} | tags)

@@ -28,7 +28,7 @@ def _number(words: np.ndarray, nibble: int) -> tuple[int, int]:
     for shift in range(0, LONGEST_NUMBER, 3):
         if nibble >= 8 * len(words):
             break
-        bits = np.int64(words[nibble // 8]) >> (28 - 4 * (nibble % 8))
+        bits = words[nibble // 8] >> (28 - 4 * (nibble % 8))
         value, nibble = value | (bits & 7) << shift, nibble + 1
         if not bits & 8:
             return value, nibble

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -71,7 +72,7 @@ def _read_with_trimesh(path: Path) -> ShapeFile:
         colors = None if colors is None else trimesh.visual.color.to_rgba(colors)[:, :3]
         shape = ShapeFile(np.asarray(loaded["vertices"], float), faces, loaded.get("vertex_normals"), colors)
     else:
-        whole = trimesh.load_scene(path, file_type=kind, process=False).to_geometry()
+        whole: Any = trimesh.load_scene(path, file_type=kind, process=False).to_geometry()
         visual = whole.visual.to_color() if whole.visual.kind == "texture" else whole.visual
         colors = np.asarray(visual.vertex_colors) if visual.kind == "vertex" else np.zeros(0)
         faces = np.asarray(whole.faces) if len(getattr(whole, "faces", ())) else None

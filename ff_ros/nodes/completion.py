@@ -76,7 +76,7 @@ class CompletionNode(ServingNode):
         required |= self._stream.required & {"exclusion"}
         self._stream.required = required | ({"color"} if self.settings.prompt.strip() else set())
         bundle = self._stream.take_newest(time.monotonic())
-        return bundle and partial(self._serve, bundle)
+        return partial(self._serve, bundle) if bundle else None
 
     def _store(self, role: str, message: object) -> None:
         now = time.monotonic()

@@ -9,6 +9,7 @@ from sensor_msgs.msg import Image, PointCloud2
 from shape_msgs.msg import Mesh as MeshMessage
 from visualization_msgs.msg import MarkerArray
 
+from ff_ros.completion.surface import NO_POINTS
 from ff_ros.geometry.box import Box
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.transforms import rigid
@@ -70,8 +71,8 @@ def _mesh_message(mesh: Mesh) -> Any:
 
 def _target_table(target: SceneObject | None) -> np.ndarray:
     """Exactly six fields: GPD ignores the normals of a cloud that has more."""
-    points, normals = (target.cloud.points, target.cloud.normals) if target else (np.zeros((0, 3)),) * 2
-    return table_of({"x y z": points, "normal_x normal_y normal_z": normals})
+    cloud = target.cloud if target else NO_POINTS
+    return table_of({"x y z": cloud.points, "normal_x normal_y normal_z": cloud.normals})
 
 
 def _detections(header: Any, objects: list[SceneObject]) -> Any:

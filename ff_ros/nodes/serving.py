@@ -153,7 +153,8 @@ class ServingNode(LifecycleNode):
             self.declare_parameter(name, value, about, ignore_override=True)
 
     def _parameter_values(self) -> dict[str, Any]:
-        return {name: each.value for name, each in self.get_parameters_by_prefix("").items() if each.value is not None}
+        parameters: dict[str, Any] = self.get_parameters_by_prefix("")
+        return {name: each.value for name, each in parameters.items() if each.value is not None}
 
     def _on_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
         changes = {each.name: each.value for each in parameters if each.name in self.settings_class.model_fields}

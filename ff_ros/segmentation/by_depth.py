@@ -8,12 +8,11 @@ import torch
 
 from ff_ros.geometry.frame import Frame
 from ff_ros.model_file import SHIPPED
-from ff_ros.segmentation.grouping import group
-from ff_ros.segmentation.masks import Masks, enlarged
+from ff_ros.segmentation.grouping import HABIT, group
+from ff_ros.segmentation.masks import Masks, carried, enlarged
 from ff_ros.segmentation.network import OFFSETS, SegmentationNetwork, features_of
 
 NETWORK_PIXELS = 320 * 240
-TOGETHER = 0.5
 FEWEST_PIXELS = 30
 SMALLEST_AREA = 0.015**2  # m²
 LEAST_SCORE = 0.75
@@ -23,6 +22,10 @@ class DepthSegmenter:
     def __init__(self, weights: Path | None, device: torch.device) -> None:
         self._device = device
         self._network = SegmentationNetwork.read(weights or SHIPPED / "segmentation.safetensors").to(device)
+        self._last: tuple[np.ndarray, Frame] | None = None
+
+    def forget(self) -> None:
+        self._last = None
 
     def segment(self, frame: Frame, allowed: np.ndarray) -> Masks:
         step = max(1, int(math.sqrt(frame.depth.size / NETWORK_PIXELS) + 0.3))
@@ -31,16 +34,24 @@ class DepthSegmenter:
             logits, pair_logits = self._network(features_of(depth, camera, self._device)[None])
             chance = logits[0].sigmoid().cpu().numpy()
             together = pair_logits[0].sigmoid().permute(1, 2, 0).contiguous().cpu().numpy()
-        foreground = (chance > 0.5) & (depth > 0) & allowed[::step, ::step]
-        coarse = group(np.ascontiguousarray(foreground[::2, ::2]), together, OFFSETS, TOGETHER)
+        small = Frame(depth[::2, ::2], camera.decimated(2), world_from_sensor=frame.world_from_optical)
+        before = carried(*self._last, small) if self._last else np.zeros(small.depth.shape, np.int32)
+        was_object = (before > 0).repeat(2, 0).repeat(2, 1)[: camera.height, : camera.width]
+        foreground = (chance + HABIT * was_object > 0.5) & (depth > 0) & allowed[::step, ::step]
+        coarse = group(np.ascontiguousarray(foreground[::2, ::2]), together, OFFSETS, before)
         labels = enlarged(_widened(coarse, depth[::2, ::2]), depth, 2) * foreground
 
         pixels = np.bincount(labels.ravel())
         score = np.bincount(labels.ravel(), chance.ravel()) / pixels.clip(1)
         area = np.bincount(labels.ravel(), depth.ravel() ** 2) / (camera.fx * camera.fy)
-        kept = 1 + np.flatnonzero(((pixels >= FEWEST_PIXELS) & (area >= SMALLEST_AREA) & (score >= LEAST_SCORE))[1:])
+        # Once a stream runs, a new object must clear the bar by a margin, and a known one may fall a little short.
+        known = np.bincount(labels.ravel(), was_object.ravel()) > 0.5 * pixels
+        ease = np.where(known, 1.3, 0.85) if self._last else 1
+        large = (pixels * ease**2 >= FEWEST_PIXELS) & (area * ease**2 >= SMALLEST_AREA)
+        kept = 1 + np.flatnonzero((large & (score * ease >= LEAST_SCORE))[1:])
         renumbered = np.zeros(len(pixels), np.int32)
         renumbered[kept] = np.arange(1, len(kept) + 1)
+        self._last = renumbered[labels[::2, ::2]], small
         scores = dict(enumerate(score[kept].tolist(), 1))
         return Masks(enlarged(renumbered[labels], frame.depth, step) * allowed, frame.stamp, scores=scores)
 

@@ -9,9 +9,7 @@ import torch
 
 from ff_ros.errors import InputError
 from ff_ros.geometry.frame import Frame
-from ff_ros.geometry.transforms import apply
-from ff_ros.geometry.visibility import look_up
-from ff_ros.segmentation.masks import Masks
+from ff_ros.segmentation.masks import Masks, carried
 from ff_ros.segmentation.text_models import Detection, TextModel, load_text_model
 from ff_ros.settings import PipelineSettings
 
@@ -52,20 +50,10 @@ class TextSegmenter:
             self._running = Future()
             # A daemon thread, since a pool's would hold up Ctrl-C until the model had finished.
             threading.Thread(target=self._work, args=(self._running, frame, prompt), daemon=True).start()
-        labels = np.zeros(frame.depth.shape, np.int32)
         if self._latest is None or self._latest[0] != prompt:
-            return Masks(labels, -np.inf)
+            return Masks(np.zeros(frame.depth.shape, np.int32), -np.inf)
         _, then, masks = self._latest
-        valid = frame.depth > 0
-        points = apply(frame.world_from_optical, frame.points[valid])
-        rows, columns, _ = then.camera.pixels_of(apply(np.linalg.inv(then.world_from_optical), points))
-        carried = masks.labels[rows, columns]
-        # Only a surface that is still where it was keeps its label.
-        carried[carried > 0] *= look_up(
-            points[carried > 0], then.depth, then.camera, then.world_from_optical
-        ).on_surface
-        labels[valid] = carried
-        return replace(masks, labels=labels)
+        return replace(masks, labels=carried(masks.labels, then, frame))
 
     def _work(self, answer: Future, frame: Frame, prompt: str) -> None:
         try:

@@ -5,20 +5,37 @@ from numba import njit
 
 TILE = 8
 SURE = 0.75
+TOGETHER = 0.55
+PART_SHARE = 0.15
+PART_TOGETHER = 0.1
+HABIT = 0.2
 SMALLEST_PATCH = 2
 MOST_PATCHES = 2000
 
 
-def group(foreground: np.ndarray, together: np.ndarray, offsets: np.ndarray, threshold: float) -> np.ndarray:
-    """Labels from a mask (height, width) and the chance (height, width, offset) that two pixels are one object."""
+def group(foreground: np.ndarray, together: np.ndarray, offsets: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """Labels from a mask (height, width) and the chance (height, width, offset) that two pixels are one object.
+
+    Close calls go the way that they went `before`, so that a still scene does not flicker.
+    """
     patches = _patches(foreground, together)
     sizes = np.bincount(patches.ravel())
     sizes[0] = 0
-    kept = np.sort(np.argsort(-sizes, kind="stable")[: min(MOST_PATCHES, np.count_nonzero(sizes >= SMALLEST_PATCH))])
+    kept = np.argsort(-sizes, kind="stable")[: min(MOST_PATCHES, np.count_nonzero(sizes >= SMALLEST_PATCH))]
     renumbered = np.zeros(len(sizes), np.int32)
     renumbered[kept] = np.arange(1, len(kept) + 1)
     patches = renumbered[patches]
-    return _link(*_votes(patches, together, offsets, len(kept) + 1), threshold)[patches]
+    groups, labels = np.unique(
+        _link(*_votes(patches, together, offsets, before, len(kept) + 1), TOGETHER), return_inverse=True
+    )
+    labels = labels.astype(np.int32)[patches]
+
+    # A small piece that may belong to a large one is more often its handle or cap than a thing of its own.
+    total, votes = _votes(labels, together, offsets, before, len(groups))
+    sizes = np.bincount(labels.ravel(), minlength=len(groups))
+    merit = total / (votes + 0.5) * (sizes[:, None] < PART_SHARE * sizes)
+    owner = np.where(merit.max(1) > PART_TOGETHER, merit.argmax(1), np.arange(len(groups))).astype(np.int32)
+    return owner[owner][labels]
 
 
 @njit(cache=True)
@@ -48,7 +65,9 @@ def _patches(foreground: np.ndarray, together: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def _votes(patches: np.ndarray, together: np.ndarray, offsets: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _votes(
+    patches: np.ndarray, together: np.ndarray, offsets: np.ndarray, before: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
     total, votes = np.zeros((count, count), np.float32), np.zeros((count, count), np.float32)
     for row in range(patches.shape[0]):
         for column in range(patches.shape[1]):
@@ -56,7 +75,10 @@ def _votes(patches: np.ndarray, together: np.ndarray, offsets: np.ndarray, count
             for n in range(len(offsets) if here else 0):
                 r, c = row + offsets[n, 0], column + offsets[n, 1]
                 if r < patches.shape[0] and 0 <= c < patches.shape[1] and 0 != patches[r, c] != here:
-                    total[here, patches[r, c]] += together[row, column, n]
+                    vote = together[row, column, n]
+                    if before[row, column] and before[r, c]:
+                        vote += HABIT if before[row, column] == before[r, c] else -HABIT
+                    total[here, patches[r, c]] += max(vote, 0)
                     votes[here, patches[r, c]] += 1
     return total + total.T, votes + votes.T
 
@@ -78,7 +100,7 @@ def _link(total: np.ndarray, votes: np.ndarray, threshold: float) -> np.ndarray:
     for node in range(count):
         partner[node], best[node] = _best_partner(total[node], votes[node])
     for _ in range(count):
-        keeper = best.argmax()
+        keeper = int(best.argmax())
         if best[keeper] <= threshold:
             break
         gone = partner[keeper]

@@ -9,7 +9,9 @@ from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.plane import Plane
 from ff_ros.geometry.transforms import apply
 
-NARROWEST_M = 0.02  # narrower holes are the sensor's shadows and speckle
+NARROWEST_M = 0.02  # narrower holes are speckle
+BASELINE_M = 0.075  # of a wide depth camera, for the shadows beside objects
+HALO = 3  # pixels that are lost around any object
 ASSUMED_HEIGHT_M = 0.2
 RIM_ON_SUPPORT = 0.25
 
@@ -21,22 +23,33 @@ def unknown_regions(frame: Frame, support: Plane, max_range: float) -> list[Box]
     plane = support.transformed(np.linalg.inv(frame.world_from_optical))
     rays = camera.unproject(np.ones_like(depth))
     expected = plane.offset / np.minimum(rays @ plane.normal, -1e-6)
-    on_support = (depth > 0) & (np.abs(plane.height(rays * depth[..., None])) < 2 * depth_tolerance(depth))
-    holes = (depth == 0) & (expected < max_range)
+    height = plane.height(rays * depth[..., None])
+    on_support = (depth > 0) & (np.abs(height) < 2 * depth_tolerance(depth))
+    halo = ndimage.binary_dilation((depth > 0) & ~on_support & (height > 0), iterations=HALO)
+    holes = (depth == 0) & (expected < max_range) & ~halo & ~_in_shadow(depth, expected, camera.fx)
     width_m = 2 * ndimage.distance_transform_edt(holes) * expected / camera.fx
-    patches, _ = ndimage.label(holes)
+    patches, count = ndimage.label(holes)
+    along_border = np.bincount(np.r_[patches[0], patches[-1], patches[:, 0], patches[:, -1]], minlength=count + 1)
     boxes = []
     for label, (rows, columns) in enumerate(ndimage.find_objects(patches), 1):
         around = np.s_[max(rows.start - 3, 0) : rows.stop + 3, max(columns.start - 3, 0) : columns.stop + 3]
         hole = patches[around] == label
-        # A sensor's blind margin, or the void around a table, runs along a whole side of the image.
-        spans_image = (
-            rows.stop - rows.start > 0.85 * camera.height or columns.stop - columns.start > 0.85 * camera.width
-        )
-        if spans_image or width_m[around][hole].max() < NARROWEST_M:
+        # A sensor's blind margin, or the void around a table, runs along the image's border.
+        if along_border[label] > 0.25 * camera.height or width_m[around][hole].max() < NARROWEST_M:
             continue
         rim = ndimage.binary_dilation(hole, iterations=3) & ~hole
         if rim.any() and on_support[around][rim].mean() > RIM_ON_SUPPORT:
             foot = apply(frame.world_from_optical, rays[around][hole] * expected[around][hole, None])
             boxes.append(upright_box(np.concatenate([foot, foot + ASSUMED_HEIGHT_M * support.normal]), support.normal))
     return boxes
+
+
+def _in_shadow(depth: np.ndarray, background: np.ndarray, focal: float) -> np.ndarray:
+    """The pixels that a nearer thing to their left or right would hide from a camera's second lens."""
+    columns, shadow = np.arange(depth.shape[1]), np.zeros(depth.shape, bool)
+    for side in (1, -1):
+        last_valid = np.maximum.accumulate(np.where(depth[:, ::side] > 0, columns, 0), axis=1)
+        nearer = np.take_along_axis(depth[:, ::side], last_valid, 1)
+        reach = focal * BASELINE_M * (1 / np.where(nearer > 0, nearer, np.inf) - 1 / background[:, ::side])
+        shadow |= (columns - last_valid < reach)[:, ::side]
+    return shadow

@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from numba import njit
 
+from ff_ros.geometry.frame import Frame
+from ff_ros.geometry.transforms import apply
+from ff_ros.geometry.visibility import look_up
+
 
 @dataclass(frozen=True)
 class Masks:
@@ -12,6 +16,17 @@ class Masks:
     stamp: float  # of the frame that was segmented, which a slow segmenter leaves behind
     names: dict[int, str] = field(default_factory=dict)
     scores: dict[int, float] = field(default_factory=dict)
+
+
+def carried(labels: np.ndarray, then: Frame, now: Frame) -> np.ndarray:
+    """An earlier frame's labels on a later one. Only a surface that is still where it was keeps its label."""
+    valid, moved = now.depth > 0, np.zeros(now.depth.shape, np.int32)
+    points = apply(now.world_from_optical, now.points[valid])
+    rows, columns, _ = then.camera.pixels_of(apply(np.linalg.inv(then.world_from_optical), points))
+    found = labels[rows, columns]
+    found[found > 0] *= look_up(points[found > 0], then.depth, then.camera, then.world_from_optical).on_surface
+    moved[valid] = found
+    return moved
 
 
 def enlarged(labels: np.ndarray, depth: np.ndarray, step: int) -> np.ndarray:

@@ -55,9 +55,9 @@ def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1, dilation: 
 
 
 class SegmentationNetwork(nn.Module):
-    def __init__(self, widths: tuple[int, ...] = WIDTHS) -> None:
+    def __init__(self, widths: tuple[int, ...] = WIDTHS, history: tuple[Run, ...] = ()) -> None:
         super().__init__()
-        self.widths = widths
+        self.widths, self.history = widths, history
         self.down = nn.ModuleList(
             nn.Sequential(_layer(inputs, width, stride=2), _layer(width, width))
             for inputs, width in zip((FEATURES, *widths), widths, strict=False)
@@ -84,9 +84,9 @@ class SegmentationNetwork(nn.Module):
     @classmethod
     def read(cls, path: Path) -> "SegmentationNetwork":
         file = ModelFile.read(path, KIND)
-        network = cls(tuple(file.architecture["widths"]))
+        network = cls(tuple(file.architecture["widths"]), file.history)
         file.load_into(network)
         return network.eval()
 
     def write(self, path: Path, run: Run) -> None:
-        ModelFile(KIND, {"widths": self.widths}, half_weights(self), (run,)).write(path)
+        ModelFile(KIND, {"widths": self.widths}, half_weights(self), (*self.history, run)).write(path)

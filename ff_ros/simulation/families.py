@@ -56,7 +56,7 @@ def box(rng: Generator) -> list[Part]:
 
 
 def can(rng: Generator) -> list[Part]:
-    height = log_uniform(rng, 0.3, 3) if rng.random() < 0.85 else rng.uniform(3, 8)
+    height = log_uniform(rng, 0.3, 3) if rng.random() < 0.75 else rng.uniform(3, 8)
     return [Part((1, 1, height), edge=log_uniform(rng, 0.02, 0.3))]
 
 
@@ -98,6 +98,8 @@ def cup(rng: Generator) -> list[Part]:
     body = _vessel(rng, height, rng.uniform(0.7, 1.12))
     if rng.random() < 0.12:
         body.profile = _outline(rng).clip(0.35)
+    if height > 1.2 and rng.random() < 0.3:  # with its lid on
+        body.wall = 0
     waist = np.asarray(body.profile)[KNOTS // 2]
     if rng.random() < 0.55:
         return [body, *_handle(rng, waist, rng.uniform(0, 0.25) * height, rng.uniform(0.45, 0.7) * height)]
@@ -131,7 +133,7 @@ def compound(rng: Generator) -> list[Part]:
         parent = parts[rng.integers(len(parts))] if rng.random() < 0.4 else parts[0]
         offset = rng.uniform(-1, 1, 3) * (rng.random(3) < 0.6)
         offset[rng.integers(3)] = rng.choice([-1, 1])
-        at = parent.at + 0.9 * parent.turn @ (offset * parent.half)
+        at = parent.at + 0.9 * parent.turn @ np.multiply(offset, parent.half)
         paired = mirrored and rng.random() < 0.4
         centred = mirrored and not paired
         part = replace(_lump(rng, rng.uniform(0.35, 1)), blend=blend, cut=rng.random() < 0.1)

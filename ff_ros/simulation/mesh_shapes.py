@@ -47,7 +47,7 @@ class MeshSource:
         self._paths, self._read = paths, read
 
     def __call__(self, rng: Generator) -> Shape:
-        return _converted(self._paths[rng.integers(len(self._paths))], self._read)
+        return _converted(self._paths[int(rng.integers(len(self._paths)))], self._read)
 
 
 @lru_cache(maxsize=1024)

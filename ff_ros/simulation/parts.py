@@ -29,7 +29,7 @@ class Part:
 
     def row(self) -> np.ndarray:
         style = [self.corner, self.edge, self.wall, self.cut, self.blend]
-        return np.concatenate([self.at, self.half, self.turn.ravel(), style, np.ones(KNOTS) * self.profile])
+        return np.concatenate([self.at, self.half, self.turn.ravel(), style, np.broadcast_to(self.profile, KNOTS)])
 
 
 def rod(start: ArrayLike, end: ArrayLike, radius: float, taper: float = 1.0, corner: float = 1.0) -> Part:

@@ -36,8 +36,11 @@ def sense(rng: Generator, clean: np.ndarray, camera: Camera, severity: float = 1
     depth = np.where(clean > 0, clean, np.float32(FARTHEST))
     wobble = log_uniform(rng, 0.1, 0.8) * blur * severity
     depth = _displaced(depth, *(wobble * _smooth_noise(rng, shape, 3 * blur) for _ in range(2)))
-    if rng.random() < 0.12:
+    if rng.random() < 0.25:  # block matching: the nearer surface wins its window, and curves flatten
         depth = _around(depth, np.minimum)
+    for _ in range(rng.choice([0, 2, 4], p=[0.6, 0.25, 0.15])):
+        blurred = _around(depth, np.add) / 9
+        depth = np.where(np.abs(blurred - depth) < 0.004 * depth, blurred, depth)
     steepness = (_around(depth, np.maximum) - _around(depth, np.minimum)) * (camera.fx / 2) / depth
     lost = depth >= FARTHEST
     if rng.random() < 0.5:
@@ -60,6 +63,16 @@ def sense(rng: Generator, clean: np.ndarray, camera: Camera, severity: float = 1
     return np.where(lost, 0, depth.round(3)).astype(np.float32)
 
 
+def blackened(rng: Generator, depth: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Depth without one end of some objects, as black caps and clear necks leave it."""
+    depth = depth.copy()
+    for label in range(1, labels.max() + 1):
+        if rng.random() < 0.1 and len(pixels := np.argwhere(labels == label)):
+            along = pixels @ (rng.normal(0, 0.7, 2) - (1, 0))
+            depth[tuple(pixels[along > np.quantile(along, rng.uniform(0.6, 0.95))].T)] = 0
+    return depth
+
+
 def warped(rng: Generator, depth: np.ndarray) -> np.ndarray:
     """Depth with the slow swell of a calibration that is a little off."""
     swell = log_uniform(rng, 2e-4, 3e-3) * _smooth_noise(rng, depth.shape, depth.shape[1] * rng.uniform(0.2, 0.6))
@@ -75,7 +88,7 @@ def _projector_shadow(depth: np.ndarray, focal_baseline: float, side: int) -> np
 def mislabel(rng: Generator, labels: np.ndarray) -> np.ndarray:
     """Masks that slip against the depth, and are a little too tight or too wide."""
     if rng.random() < 0.5:
-        labels = _displaced(labels, *rng.normal(0, 0.9, 2))
+        labels = _displaced(labels, *rng.normal(0, rng.choice([0.7, 1.5]), 2))
     chance = rng.random()
     if chance < 0.12:
         return np.where(_around(labels, np.minimum) == labels, labels, 0)

@@ -108,6 +108,15 @@ GROCERIES = Catalogue(
         Family(families.bowl, 1, 0.9, (0.12, 0.25)),
     )
 )
+DESK = Catalogue(
+    (
+        Family(families.hand_tool, 5, 1.0, (0.1, 0.22)),
+        Family(families.bracket, 1, 1.0, (0.06, 0.18)),
+        Family(families.can, 2, 0.2, (0.06, 0.15)),
+        Family(families.box, 2, 1.0, (0.05, 0.3)),
+        Family(families.ball, 1, 0.4, (0.04, 0.09)),
+    )
+)
 FURNITURE = Catalogue(
     (
         Family(furniture.seat, 5, 1.0, (0.75, 1.2)),

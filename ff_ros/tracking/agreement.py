@@ -37,8 +37,8 @@ def newly_measured(known: np.ndarray, view: View) -> np.ndarray | None:
 def agreement(shape: np.ndarray, view: View, new: np.ndarray) -> Agreement:
     """`shape` is points on the surface, a few millimetres apart."""
     verdict = look_up(shape, view.depth, view.camera, view.world_from_optical)
-    refuted = np.count_nonzero(verdict.seen_through & (verdict.gap > WITHIN_M))
-    confirmed = np.count_nonzero(verdict.on_surface)
+    refuted = int((verdict.seen_through & (verdict.gap > WITHIN_M)).sum())
+    confirmed = int(verdict.on_surface.sum())
     recall = np.isfinite(cKDTree(shape).query(new, distance_upper_bound=WITHIN_M)[0]).mean()
     return Agreement(confirmed / max(confirmed + refuted, 1), float(recall))
 

@@ -16,7 +16,7 @@ from ff_ros.simulation.filming import random_camera, random_scene
 from ff_ros.simulation.render import render
 from ff_ros.simulation.scene import Scene, arrange
 from ff_ros.simulation.sensor import sense, warped
-from ff_ros.simulation.shapes import GROCERIES
+from ff_ros.simulation.shapes import DESK, GROCERIES
 from ff_ros.simulation.surroundings import surrounded
 from ff_ros.training.loop import Plan, Seed, train
 
@@ -29,8 +29,11 @@ APART_WEIGHT = 3.0  # pairs that straddle two objects are rare
 
 
 def _scene(rng: Generator) -> Scene:
-    if rng.random() < 0.6:
+    kind = rng.random()
+    if kind < 0.42:
         return random_scene(rng)
+    if kind < 0.55:
+        return arrange(rng, int(rng.integers(5, 12)), DESK, gap=rng.uniform(0.3, 1))
     return arrange(rng, int(rng.integers(3, 12)), GROCERIES, 0, rng.uniform(0, 0.6), squared=rng.random() < 0.6)
 
 
@@ -77,11 +80,9 @@ def _loss(network: nn.Module, batch: tuple[Tensor, Tensor], _progress: float) ->
     return loss + 3 * F.binary_cross_entropy_with_logits(together, same.float(), weight)
 
 
-def train_segmentation(batch_size: int, plan: Plan) -> SegmentationNetwork:
+def train_segmentation(network: SegmentationNetwork, batch_size: int, plan: Plan) -> None:
     def save(network: nn.Module, run: Run) -> None:
         assert isinstance(network, SegmentationNetwork)
         network.write(plan.out, run)
 
-    network = SegmentationNetwork()
     train(network, partial(_batches, batch_size), _loss, save, plan)
-    return network
