@@ -12,8 +12,10 @@ from ff_ros.cli.main import main
 from ff_ros.geometry.transforms import rigid
 from ff_ros.io.bag import Bag, bag_messages, typestore
 from ff_ros.io.bag_writer import writing_bag
+from ff_ros.io.clouds import table_of
 from ff_ros.io.replay import Replay
 from ff_ros.settings import StreamSettings
+from ff_ros.simulation.fracture_scans import broken_object
 from ff_ros.simulation.tabletop import camera_of
 
 CAMERA = camera_of(160, 120)
@@ -124,6 +126,23 @@ def test_a_choice_of_topics_is_listed_and_bad_frames_are_counted(tmp_path):
     replay = Replay(bag, StreamSettings(), {"depth": "cam/depth/image_raw"})
     assert replay.topics["camera_info"] == "/cam/depth/camera_info"
     assert (len(list(replay.frames())), replay.drops.total) == (FRAMES - 2, 2)
+
+
+def test_a_recording_of_pieces_is_assembled_and_scored(tmp_path):
+    puzzle = broken_object(5, 16_000, seed=0)
+    points, normals = (np.concatenate(each) for each in zip(*puzzle.clouds, strict=True))
+    ids = np.repeat(np.arange(len(puzzle.clouds), dtype=np.uint32), [len(each[0]) for each in puzzle.clouds])
+    cloud = bag_messages.cloud(
+        header(), table_of({"x y z": points, "normal_x normal_y normal_z": normals, "instance": ids})
+    )
+    with writing_bag(tmp_path / "bag") as write:
+        write("/pieces", cloud, 1)
+        write("/pieces", cloud, 2)
+    truth = [{"instance": key, "pose": pose.tolist()} for key, pose in enumerate(puzzle.poses)]
+    (tmp_path / "bag" / "truth.json").write_text(json.dumps(truth))
+    assert main(["eval", str(tmp_path / "bag"), "--out", str(tmp_path)]) == 0
+    scores = figures(tmp_path)["assembly"]["assembled"]
+    assert (scores["count"], scores["strict"], scores["join_precision"]) == (1, 1, 1)
 
 
 def test_what_is_no_bag_is_refused(tmp_path, capsys):

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import runpy
 import signal
 import subprocess
 import sys
@@ -182,6 +183,9 @@ def test_every_output_agrees_with_the_others(client, frame):
     assert [field.name for field in got["target/cloud"].fields] == names[:6]
     assert np.array_equal(columns_of(decode_cloud(got["target/cloud"])[0], "xyz"), objects[2])
     assert np.array_equal(instances(got["scene"])[2], objects[2])
+    contacts = runpy.run_path(str(ROOT / "examples" / "pick_grasp.py"))["pick_grasp"](got["target/cloud"])
+    assert contacts is not None
+    assert 0.003 < np.linalg.norm(np.subtract(*contacts)) < 0.08
     assert got["target/pose"].pose == got["poses"].poses[1]
     assert chamfer(np.array([(each.x, each.y, each.z) for each in got["target/mesh"].vertices]), objects[2]) < 0.003
 

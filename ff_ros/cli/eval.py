@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 from ff_ros.cli.bag_options import add_bag_arguments, replay_from
 from ff_ros.cli.settings_options import add_settings_arguments, settings_from
 from ff_ros.errors import InputError
-from ff_ros.settings import NodeSettings, StreamSettings
+from ff_ros.settings import NodeSettings, StreamSettings, read_settings_file
 
 if TYPE_CHECKING:
     from ff_ros.evaluation.recording import Evaluation
+    from ff_ros.io.bag import Bag
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, required=True, metavar="DIR", help="for report.html and metrics.json")
     add("--truth", type=Path, metavar="JSON", help="true meshes and poses (default: truth.json in the bag's folder)")
     add("--write-bag", action="store_true", help="also write the results to DIR/<bag name>_results")
+    add("--fragments", metavar="TOPIC", help="evaluate assembly on this cloud (default: if the bag has no other input)")
+    add("--assembly-config", type=Path, metavar="FILE", help="a YAML or ROS parameter file for assembly")
     add_bag_arguments(parser)
     add_settings_arguments(parser, StreamSettings)
 
@@ -52,16 +55,27 @@ def _evaluate(path: Path, results: Path, arguments: argparse.Namespace, settings
     from ff_ros.evaluation.recording import evaluate
     from ff_ros.evaluation.truth import read_truth_file
     from ff_ros.io.bag import Bag
+    from ff_ros.io.bag_topics import fragments_topic
     from ff_ros.io.bag_writer import writing_bag
 
     bag = Bag(path)
     truth_file = arguments.truth or (path / "truth.json" if (path / "truth.json").is_file() else None)
+    if topic := fragments_topic(bag, arguments.fragments):
+        return _evaluate_assembly(bag, topic, truth_file, arguments.assembly_config)
     truth, replay = read_truth_file(truth_file) if truth_file else {}, replay_from(arguments, bag, settings)
     with writing_bag(results) if arguments.write_bag else nullcontext() as write:
         evaluation = evaluate(replay, truth, write)
     if not evaluation.metrics["frames"]["served"]:
         evaluation.metrics["error"] = "no frame could be served: " + "; ".join(evaluation.metrics["drops"])
     return evaluation
+
+
+def _evaluate_assembly(bag: "Bag", topic: str, truth_file: Path | None, config: Path | None) -> "Evaluation":
+    from ff_ros.assembly.settings import AssemblyNodeSettings
+    from ff_ros.evaluation.piece_recording import evaluate_pieces, read_true_poses
+
+    settings = AssemblyNodeSettings.checked(read_settings_file(config, "assembly") if config else {})
+    return evaluate_pieces(bag, topic, read_true_poses(truth_file) if truth_file else {}, settings)
 
 
 def _print_summary(name: str, metrics: dict) -> None:

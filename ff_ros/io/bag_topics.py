@@ -33,7 +33,7 @@ def choose_topics(bag: Bag, given: Mapping[str, str], calibrated: bool = False) 
     chosen = {role: _named(bag, role, topic) for role, topic in given.items() if topic}
     if not chosen.keys() & {"depth", "points"}:
         depths = [name for name, topic in bag.topics.items() if name not in chosen.values() and _is_depth(name, topic)]
-        clouds = [name for name in _of_kind(bag, "points") if not has_instances(bag.topics[name].sample)]
+        clouds = [name for name in _of_kind(bag, "points") if not _has_instances(bag.topics[name].sample)]
         usable = depths and (calibrated or _of_kind(bag, "camera_info") or not clouds)
         role, candidates = ("depth", depths) if usable else ("points", clouds)
         if not candidates:
@@ -60,7 +60,18 @@ def choose_topics(bag: Bag, given: Mapping[str, str], calibrated: bool = False) 
     return chosen
 
 
-def has_instances(cloud: Any) -> bool:
+def fragments_topic(bag: Bag, given: str | None) -> str | None:
+    """The cloud of pieces to assemble: the one given, or the bag's own if it holds nothing to complete."""
+    if given:
+        return _named(bag, "points", given)
+    clouds = _of_kind(bag, "points")
+    has_depth = any(_is_depth(name, topic) for name, topic in bag.topics.items())
+    if clouds and not has_depth and all(_has_instances(bag.topics[name].sample) for name in clouds):
+        return _only("fragments", clouds)
+    return None
+
+
+def _has_instances(cloud: Any) -> bool:
     return any(field.name == "instance" for field in getattr(cloud, "fields", ()))
 
 

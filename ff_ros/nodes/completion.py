@@ -91,6 +91,9 @@ class CompletionNode(ServingNode):
             self._must_reset, self._target, pipeline.prompt = False, 0, settings.prompt
             pipeline.reset()
         result = pipeline.update(bundle.decode(needs_color=bool(settings.prompt.strip())))
+        if result.sighting.masks.stamp == -np.inf:  # an empty result would say that the thing is not there
+            self._note = "waiting for the text model's first answer"
+            return
         with self.lock:
             calls = self._triggers.answered_by(bundle.arrived, result.frame.stamp, result.sighting.masks.stamp)
         if not (self._streaming or calls):
@@ -106,8 +109,6 @@ class CompletionNode(ServingNode):
         for call in calls:
             call.outcome = True, json.dumps(summary | {"stamp": [sensor.stamp.sec, sensor.stamp.nanosec]})
         self.served, self._answered, self._note = self.served + 1, time.monotonic(), "; ".join(bundle.notes)
-        if result.sighting.masks.stamp == -np.inf:
-            self._note = "waiting for the text model's first answer"
         self._figures = {"objects": len(result.objects), "latency ms": round(1000 * (self._answered - bundle.arrived))}
         self._figures |= {f"{stage} ms": round(1000 * seconds, 1) for stage, seconds in result.seconds.items()}
 
