@@ -53,14 +53,13 @@ class Pipeline:
         """The objects in the next frame of a stream."""
         watch = Stopwatch()
         sighting = self.observe(frame, watch)
-        shapes = self._completer.complete(self._tracker.observations, watch)
+        known = self._tracker.observations
+        shapes = self._completer.complete(known, watch, hidden=known.keys() - sighting.ids.values())
         masks = sighting.masks
         named = {
             key: (masks.names.get(label, "object"), masks.scores.get(label, 1.0)) for label, key in sighting.ids.items()
         }
-        self._names = {
-            key: named.get(key) or self._names.get(key, ("object", 0.0)) for key in self._tracker.observations
-        }
+        self._names = {key: named.get(key) or self._names.get(key, ("object", 0.0)) for key in known}
         found = [SceneObject(key, *self._names[key], **vars(shapes[key])) for key in sorted(shapes)]
         objects, hidden = [each for each in found if each.id in named], [each for each in found if each.id not in named]
         return Result(objects, hidden, sighting.support, frame, watch.seconds, sighting, self.settings.max_range)

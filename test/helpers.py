@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from ff_ros import InputError
 from ff_ros.evaluation.metrics import f1
 from ff_ros.geometry.transforms import rigid
 from ff_ros.io.bag import bag_messages
@@ -35,7 +36,11 @@ def header(seconds=1.0, frame_id="camera"):
 
 def bundle_of(sent, topics=None, **settings):
     """What the node would make of these messages, by role."""
-    stream = FrameStream(StreamSettings(**settings), topics or {}, print)
+
+    def dropped(reason):
+        raise InputError(reason)
+
+    stream = FrameStream(StreamSettings(**settings), topics or {}, dropped)
     for role, message in sent.items():
         stream.add(role, message, 0.0)
     return stream.take_newest(1.0)

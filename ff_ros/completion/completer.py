@@ -1,6 +1,6 @@
 """Observations in, finished shapes out."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,8 +47,13 @@ class Completer:
     def forget(self) -> None:
         self._work = {}
 
-    def complete(self, observations: Mapping[int, Observation], watch: Stopwatch) -> dict[int, Completion]:
-        """Shapes that do not overlap. An object that measurements leave no room for is absent."""
+    def complete(
+        self, observations: Mapping[int, Observation], watch: Stopwatch, hidden: Container[int] = ()
+    ) -> dict[int, Completion]:
+        """Shapes that do not overlap. An object that measurements leave no room for is absent.
+
+        A `hidden` object may have gone since it was seen, so it takes no space from the others.
+        """
         work = {key: each for key, each in self._work.items() if key in observations}
         changed = [key for key in observations if key not in work or work[key].observation is not observations[key]]
         steps = self._settings.steps or self._predictor.spec.steps
@@ -65,8 +70,9 @@ class Completer:
             work[key] = _Work(observations[key], solids[key], completion=work[key].completion if key in work else None)
 
         with watch.timing("surfaces"):
-            for each in work.values():
-                rivals = [other.solids[0] for other in work.values() if other is not each]
+            present = [each for key, each in work.items() if key not in hidden]
+            for each in present:
+                rivals = [other.solids[0] for other in present if other is not each]
                 rivals = [rival for rival in rivals if rival.near(each.solids[0])]
                 if rivals != each.rivals:
                     each.completion, each.rivals = self._finish(each, rivals), rivals

@@ -13,7 +13,7 @@ from ff_ros.geometry.lens import rectifying_pixels, registering_pixels, resample
 from ff_ros.geometry.transforms import apply
 from ff_ros.io.calibration import lens_of
 from ff_ros.io.clouds import colors_of, columns_of, decode_cloud
-from ff_ros.io.images import decode_color, decode_depth, decode_labels
+from ff_ros.io.images import decode_color, decode_depth, decode_labels, is_compressed
 
 
 def seconds_of(message: Any) -> float:
@@ -22,6 +22,14 @@ def seconds_of(message: Any) -> float:
 
 def frame_id_of(message: Any) -> str:
     return message.header.frame_id.lstrip("/")
+
+
+def check_layout(role: str, message: Any) -> None:
+    """Raise what can be found wrong with a depth image or cloud at next to no cost."""
+    if role == "points":
+        decode_cloud(message)
+    elif not is_compressed(message):
+        decode_depth(message)
 
 
 @dataclass

@@ -46,14 +46,14 @@ def write_png(path: Path, pixels: np.ndarray) -> None:
 
 def decode_depth(message: Any) -> np.ndarray:
     """uint16 millimetres or float metres, as the encoding says."""
-    if _is_compressed(message):
+    if is_compressed(message):
         return _compressed_depth(message.format, bytes(message.data))
     return _pixels(message, _known(message.encoding, DEPTH, "depth"))[..., 0]
 
 
 def decode_color(message: Any) -> np.ndarray:
     """uint8 RGB."""
-    if _is_compressed(message):
+    if is_compressed(message):
         return np.asarray(open_image(bytes(message.data)).convert("RGB"))
     channels, order = _known(message.encoding, COLOR, "colour")
     pixels = _pixels(message, "u1", channels)
@@ -61,7 +61,7 @@ def decode_color(message: Any) -> np.ndarray:
 
 
 def decode_labels(message: Any) -> np.ndarray:
-    if not _is_compressed(message):
+    if not is_compressed(message):
         return _pixels(message, _known(message.encoding, LABELS, "label"))[..., 0]
     image = open_image(bytes(message.data))
     if image.format != "PNG" or len(image.getbands()) != 1:
@@ -69,7 +69,7 @@ def decode_labels(message: Any) -> np.ndarray:
     return np.asarray(image)
 
 
-def _is_compressed(message: Any) -> bool:
+def is_compressed(message: Any) -> bool:
     return hasattr(message, "format")
 
 

@@ -12,7 +12,7 @@ from ff_ros.errors import InputError
 from ff_ros.geometry.box import Box
 from ff_ros.geometry.transform_tree import JUMP_BACK_S, MissingTransform, TransformTree
 from ff_ros.geometry.transforms import from_xyzw, rigid
-from ff_ros.io.bundle import Bundle, frame_id_of, seconds_of
+from ff_ros.io.bundle import Bundle, check_layout, frame_id_of, seconds_of
 from ff_ros.settings import StreamSettings
 
 MAIN_ROLES = ("depth", "points")
@@ -32,7 +32,7 @@ class FrameStream:
         self._settings, self._topics, self._dropped = settings, topics, dropped
         self.transforms = TransformTree()
         self._pending: deque[Bundle] = deque()
-        self._held: dict[str, deque[Any]] = defaultdict(deque)
+        self._held: dict[str, deque[tuple[float, Any]]] = defaultdict(deque)
         self._punctual = {"camera_info"}
         self._stamp = -np.inf
         self._depth_stamps: deque[float] = deque(maxlen=3)
@@ -47,7 +47,7 @@ class FrameStream:
             self._add_main(role, message, now)
         else:
             held = self._held[role]
-            held.append(message)
+            held.append((seconds_of(message), message))
             while len(held) > _room_for(message):
                 held.popleft()
 
@@ -89,6 +89,11 @@ class FrameStream:
         return len(self._pending) >= _room_for(message) or seconds_of(message) < self._stamp - JUMP_BACK_S
 
     def _add_main(self, role: str, message: Any, now: float) -> None:
+        try:
+            check_layout(role, message)
+        except InputError as error:  # found now, it is counted and cannot displace a sound frame
+            self._dropped(str(error))
+            return
         stamp = seconds_of(message)
         if role == "depth" and self._held["camera_info"]:
             self._depth_stamps.append(stamp)
@@ -118,20 +123,17 @@ class FrameStream:
 
     def _gather(self, bundle: Bundle) -> None:
         """Fill in the bundle, or raise what it lacks."""
-        for role, slop in SLOP_S.items():
-            nearest = min(reversed(self._held[role]), key=lambda each: _apart(each, bundle.message), default=None)
-            standing = role == "exclusion" and nearest is not None and seconds_of(nearest) == 0
-            if nearest is not None and (standing or _apart(nearest, bundle.message) <= slop):
-                bundle.beside[role] = nearest
-            elif role == "color" and bundle.role == "points":
-                continue  # the cloud may carry its own
-            elif role in self.required or (role, bundle.role) == ("camera_info", "depth"):
+        settings, sensor, stamp = self._settings, frame_id_of(bundle.message), seconds_of(bundle.message)
+        needed = self.required | {"camera_info"} if bundle.role == "depth" else self.required - {"color"}
+        for role in sorted(needed):
+            if not self._attach(bundle, role):
                 what = "CameraInfo" if role == "camera_info" else f"{role} image with the depth's stamp"
                 raise InputError(f"no {what} on {self._topics.get(role, 'any topic')}")
-        settings, sensor, stamp = self._settings, frame_id_of(bundle.message), seconds_of(bundle.message)
         if settings.target_frame:
             bundle.world_from_sensor = self.transforms.lookup(settings.target_frame, sensor, stamp)
         bundle.excluded_boxes = tuple(self._excluded_box(text, sensor, stamp) for text in settings.exclude)
+        for role in SLOP_S.keys() - needed:
+            self._attach(bundle, role)
         if "color_info" in bundle.beside:
             with suppress(MissingTransform):  # decoding says so, if colour turns out to need it
                 bundle.color_from_sensor = self.transforms.lookup(
@@ -139,6 +141,15 @@ class FrameStream:
                 )
         bundle.viewpoint = settings.viewpoint
         bundle.rectified = frozenset(role for role in ("depth", "color") if self._is_rectified(role))
+
+    def _attach(self, bundle: Bundle, role: str) -> bool:
+        """Give the bundle this role's nearest message, if that is near enough."""
+        stamp = seconds_of(bundle.message)
+        then, nearest = min(reversed(self._held[role]), key=lambda held: abs(held[0] - stamp), default=(0, None))
+        if nearest is None or not (abs(then - stamp) <= SLOP_S[role] or (role, then) == ("exclusion", 0)):
+            return False
+        bundle.beside[role] = nearest
+        return True
 
     def _is_rectified(self, role: str) -> bool:
         if role == "depth" and self._settings.lens != "auto":

@@ -71,7 +71,7 @@ class ServingNode(LifecycleNode):
     def tick(self) -> None:
         """Called ten times a second while configured, under `lock`."""
 
-    def listen(self, topic: str, kinds: Sequence[type], store: Callable[[Any], None], depth: int = 2) -> Listener:
+    def listen(self, topic: str, kinds: Sequence[type], store: Callable[[Any], None], depth: int = 10) -> Listener:
         def callback(message: Any) -> None:
             with self.lock:
                 self._guarded(lambda: store(message))
