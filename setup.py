@@ -35,6 +35,7 @@ setup(
         "safetensors>=0.4",
         "scikit-image>=0.22",
         "scipy>=1.11",
+        "threadpoolctl>=3.1",
         "torch>=2.5",
         "tqdm>=4.60",
         "trimesh>=4.6",

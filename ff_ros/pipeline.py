@@ -17,6 +17,7 @@ from ff_ros.segmentation.scope import allowed_pixels, given_masks, wanted_views
 from ff_ros.segmentation.support import find_support, stands_over
 from ff_ros.settings import PipelineSettings
 from ff_ros.stopwatch import Stopwatch
+from ff_ros.threads import single_threaded_blas
 from ff_ros.tracking.tracker import Tracker
 
 WORKING_PIXELS = 500_000  # finer images add time and no accuracy
@@ -52,9 +53,10 @@ class Pipeline:
     def update(self, frame: Frame) -> Result:
         """The objects in the next frame of a stream."""
         watch = Stopwatch()
-        sighting = self.observe(frame, watch)
-        known = self._tracker.observations
-        shapes = self._completer.complete(known, watch, hidden=known.keys() - sighting.ids.values())
+        with single_threaded_blas():
+            sighting = self.observe(frame, watch)
+            known = self._tracker.observations
+            shapes = self._completer.complete(known, watch, hidden=known.keys() - sighting.ids.values())
         masks = sighting.masks
         named = {
             key: (masks.names.get(label, "object"), masks.scores.get(label, 1.0)) for label, key in sighting.ids.items()

@@ -24,7 +24,7 @@ LAYERS = [
     {"segmentation", "tracking", "assembly"},
     {"completion"},
     {"geometry"},
-    {"settings", "model_file", "pretrained", "hardware", "drops", "stopwatch"},
+    {"settings", "model_file", "pretrained", "hardware", "drops", "stopwatch", "threads"},
     {"limits", "atomic"},
     {"errors"},
 ]

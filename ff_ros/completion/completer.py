@@ -15,6 +15,7 @@ from ff_ros.geometry.box import Box, upright_box
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.settings import PipelineSettings
 from ff_ros.stopwatch import Stopwatch
+from ff_ros.threads import in_parallel
 
 SAMPLE_STEPS = 8
 
@@ -64,20 +65,22 @@ class Completer:
                 seed = self._settings.seed * 64 + draw
                 occupancies = self._predictor.predict([observations[key] for key in changed], draw_steps, seed)
             with watch.timing("solids"):
-                for key, occupancy in zip(changed, occupancies, strict=True):
-                    solids[key].append(solid_of(occupancy, observations[key]))
+                pairs = zip(occupancies, (observations[key] for key in changed), strict=True)
+                for key, solid in zip(changed, in_parallel(lambda pair: solid_of(*pair), pairs), strict=True):
+                    solids[key].append(solid)
         for key in changed:
             work[key] = _Work(observations[key], solids[key], completion=work[key].completion if key in work else None)
 
         with watch.timing("surfaces"):
             present = [each for key, each in work.items() if key not in hidden]
-            for each in present:
-                rivals = [other.solids[0] for other in present if other is not each]
-                rivals = [rival for rival in rivals if rival.near(each.solids[0])]
-                if rivals != each.rivals:
-                    each.completion, each.rivals = self._finish(each, rivals), rivals
+            in_parallel(lambda each: self._refresh(each, present), present)
         self._work = work
         return {key: each.completion for key, each in work.items() if each.completion}
+
+    def _refresh(self, work: _Work, present: list[_Work]) -> None:
+        rivals = [other.solids[0] for other in present if other is not work and other.solids[0].near(work.solids[0])]
+        if rivals != work.rivals:
+            work.completion, work.rivals = self._finish(work, rivals), rivals
 
     def _finish(self, work: _Work, rivals: list[Solid]) -> Completion | None:
         observation, solids = work.observation, [solid.yielding_to(rivals) for solid in work.solids]

@@ -56,7 +56,7 @@ def cloud_of(
     even = thin(guessed, cell)
     guessed, normals = guessed[even], normals[even]
 
-    to_measured, nearest = cKDTree(seen, balanced_tree=False).query(guessed, eps=0.5)
+    to_measured, nearest = cKDTree(seen, balanced_tree=False, compact_nodes=False).query(guessed, eps=0.5)
     # The far side of a thin wall is close to measured points, but faces the other way.
     new = (to_measured > cell) | (np.einsum("ij,ij->i", normals, seen_normals[nearest]) < 0)
     confidence = expit(doubts(solid, guessed[new], to_measured[new]) @ calibration)

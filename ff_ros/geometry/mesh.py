@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numba import njit
 from skimage.measure import marching_cubes
 
 from ff_ros.geometry.transforms import apply, unit
@@ -23,19 +24,21 @@ class Mesh:
     @cached_property
     def area_vectors(self) -> np.ndarray:
         """Each face's outward normal times its area."""
-        a, b, c = (self.vertices.take(corner, axis=0) for corner in self.faces.T)
-        return np.cross(b - a, c - a) / 2
+        return _area_vectors(np.ascontiguousarray(self.vertices, float), np.ascontiguousarray(self.faces, np.int64))
+
+    @cached_property
+    def _running_area(self) -> np.ndarray:
+        return np.sqrt(np.einsum("ij,ij->i", self.area_vectors, self.area_vectors)).cumsum()
 
     def area(self) -> float:
-        return float(np.linalg.norm(self.area_vectors, axis=1).sum())
+        return float(self._running_area[-1]) if len(self.faces) else 0.0
 
     def sample(self, count: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """Points spread evenly by area, and their normals."""
-        rng, vectors = np.random.default_rng(seed), self.area_vectors
-        area = np.linalg.norm(vectors, axis=1).cumsum()
-        chosen = np.searchsorted(area, (np.arange(count) + 0.5) / count * area[-1])
-        weights = rng.dirichlet(np.ones(3), count)
-        return np.einsum("nk,nkc->nc", weights, self.vertices[self.faces[chosen]]), unit(vectors[chosen])
+        chosen = np.searchsorted(self._running_area, (np.arange(count) + 0.5) / count * self.area())
+        a, b, c = self.vertices.take(self.faces.take(chosen, axis=0).T, axis=0)
+        outward, across = np.random.default_rng(seed).random((2, count, 1))
+        return a + np.sqrt(outward) * (b - a + across * (c - b)), unit(self.area_vectors.take(chosen, axis=0))
 
 
 def mesh_of_field(field: np.ndarray) -> Mesh:
@@ -43,3 +46,15 @@ def mesh_of_field(field: np.ndarray) -> Mesh:
     field = np.where(field > 0, np.maximum(field, MARGIN), np.minimum(field, -MARGIN))
     vertices, faces = marching_cubes(np.pad(field, 1, constant_values=-1), 0.0, gradient_direction="ascent")[:2]
     return Mesh(vertices - 1, faces)
+
+
+@njit(cache=True, fastmath=True, nogil=True)
+def _area_vectors(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    vectors = np.empty((len(faces), 3))
+    for n in range(len(faces)):
+        a, b, c = faces[n, 0], faces[n, 1], faces[n, 2]
+        for axis in range(3):
+            i, j = (axis + 1) % 3, (axis + 2) % 3
+            first = (vertices[b, i] - vertices[a, i]) * (vertices[c, j] - vertices[a, j])
+            vectors[n, axis] = (first - (vertices[b, j] - vertices[a, j]) * (vertices[c, i] - vertices[a, i])) / 2
+    return vectors
