@@ -340,7 +340,7 @@ def test_moveit_gets_changes_only_and_none_during_a_grasp(ros, frame, mode):
             client.heard[topic].clear()
             client.answer(as_depth(shown, seconds))
             client.pause(2)
-            heard = client.heard[topic]
+            heard = list(client.heard[topic])
             return heard if mode == "objects" else [each for diff in heard for each in diff.world.collision_objects]
 
         added = changes(frame, 1.0)
@@ -355,7 +355,7 @@ def test_moveit_gets_changes_only_and_none_during_a_grasp(ros, frame, mode):
         assert changes(cleared, 1.2) == []
         client.send({"monitored_planning_scene": scene_kind()})
         assert {each.id for each in changes(cleared, 1.3) if each.operation == kind.REMOVE} == {
-            each.id for each in added if each.meshes
+            each.id for each in added if not each.id.endswith("support")
         }
 
 

@@ -23,14 +23,14 @@ class PlanningScene:
             raise InputError("moveit is set, but moveit_msgs is not installed")
         self._node, self._obstacles = node, Obstacles(f"{prefix}ff_ros_")
         self._as_diff = node.settings.moveit == "scene"
-        self._topic = "planning_scene" if self._as_diff else "collision_object"
-        self._send = node.advertise(self._topic, self._scene if self._as_diff else self._object, QUEUE)
+        topic = "planning_scene" if self._as_diff else "collision_object"
+        self._send = node.advertise(topic, self._scene if self._as_diff else self._object, QUEUE)
         self._listeners = 0
         self._attached: frozenset[str] = frozenset()
         node.listen("monitored_planning_scene", [self._scene], self._on_scene, depth=50)
 
     def update(self, result: Result, header: Any) -> None:
-        listeners = self._node.count_subscribers(self._node.resolve_topic_name(self._topic))
+        listeners = self._send.listeners
         if listeners > self._listeners:  # a planner that has just started knows nothing yet
             self._obstacles.resend()
         self._listeners = listeners
@@ -45,7 +45,7 @@ class PlanningScene:
             diff.robot_state.is_diff, diff.world.collision_objects = True, changes
             changes = [diff]
         for change in changes:
-            self._send(lambda change=change: change)  # type: ignore[misc]
+            self._send.publisher.publish(change)
 
     def _added(self, header: Any, name: str, shape: SceneObject | Box) -> Any:
         box = shape if isinstance(shape, Box) else shape.box

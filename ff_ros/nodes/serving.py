@@ -7,6 +7,7 @@ import time
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import rclpy
@@ -81,18 +82,12 @@ class ServingNode(LifecycleNode):
         self._listeners.append(listener)
         return listener
 
-    def advertise(self, topic: str, kind: type | None, depth: int = 2) -> Callable[[Callable[[], Any]], None]:
-        """Returns `send(build)`, which builds its message only if someone listens. A `kind` of None sends nothing."""
+    def advertise(self, topic: str, kind: type | None, depth: int = 2) -> "Output":
+        """A `kind` of None, as for a message package that is not installed, sends nothing."""
         if kind is None:
-            return lambda _build: None
-        publisher = self.create_publisher(kind, topic, depth)
-        self._outputs.append(publisher)
-
-        def send(build: Callable[[], Any]) -> None:
-            if self.active and publisher.get_subscription_count() and (message := build()) is not None:
-                publisher.publish(message)
-
-        return send
+            return Output(self, None)
+        self._outputs.append(self.create_publisher(kind, topic, depth))
+        return Output(self, self._outputs[-1])
 
     def drop(self, reason: str) -> None:
         self._fault, self._fault_time = reason, time.monotonic()
@@ -224,6 +219,21 @@ class ServingNode(LifecycleNode):
         )
         report.header.stamp = self.get_clock().now().to_msg()
         self._diagnostics.publish(report)
+
+
+@dataclass(frozen=True)
+class Output:
+    node: ServingNode
+    publisher: Any
+
+    @property
+    def listeners(self) -> int:
+        return self.publisher.get_subscription_count() if self.publisher and self.node.active else 0
+
+    def __call__(self, build: Callable[[], Any]) -> None:
+        """Send what `build` returns, unless that is None. It is called only if someone listens."""
+        if self.listeners and (message := build()) is not None:
+            self.publisher.publish(message)
 
 
 def run_node(kind: Callable[[], ServingNode]) -> None:
