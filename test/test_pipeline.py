@@ -22,7 +22,7 @@ from ff_ros.geometry.visibility import look_up
 from ff_ros.io.frame_files import frame_folders, read_truth
 from ff_ros.simulation.mesh_shapes import shape_of_mesh
 from ff_ros.simulation.parts import Part
-from ff_ros.simulation.scene import Placed, Scene, stand
+from ff_ros.simulation.scene import Placed, Scene, Slab, stand
 from ff_ros.simulation.shapes import shape_of_parts
 from ff_ros.simulation.tabletop import camera_of, film, orbit
 from ff_ros.stopwatch import Stopwatch
@@ -130,9 +130,8 @@ def test_stacked_and_touching_objects_are_separate_and_do_not_overlap(pipeline):
 
 def test_an_object_with_a_hidden_foot_reaches_the_table(pipeline):
     tall = Scene([stand(shape_of_parts([Part((1, 1, 3.2))], 0.24), 0, 0, np.eye(3))])
-    frame = film(tall, orbit(0, 0.9, 0.4), camera_of(), None)
-    hidden = (frame.labels > 0) & (apply(frame.world_from_optical, frame.points)[..., 2] < 0.17)
-    frame = replace(frame, depth=np.where(hidden, np.float32(0.5), frame.depth), labels=frame.labels * ~hidden)
+    screen = Slab((0.02, 0.1, 0.1), rigid(np.eye(3), (-0.15, 0, 0.1)))
+    frame = film(Scene(tall.objects, [*tall.slabs, screen]), orbit(0, 0.9, 0.45), camera_of(), None)
     (found,) = pipeline.complete(frame).objects
     assert found.mesh.vertices[:, 2].min() < 0.02
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from ff_ros.geometry.camera import depth_tolerance
 from ff_ros.geometry.frame import Frame
 from ff_ros.model_file import SHIPPED
 from ff_ros.segmentation.grouping import HABIT, group
@@ -14,7 +15,7 @@ from ff_ros.segmentation.network import OFFSETS, SegmentationNetwork, features_o
 
 NETWORK_PIXELS = 320 * 240
 FEWEST_PIXELS = 30
-SMALLEST_AREA = 0.015**2  # m²
+SMALLEST = 4  # times the depth's tolerance, across: smaller bumps come and go with the noise
 LEAST_SCORE = 0.75
 
 
@@ -43,11 +44,11 @@ class DepthSegmenter:
 
         pixels = np.bincount(labels.ravel())
         score = np.bincount(labels.ravel(), chance.ravel()) / pixels.clip(1)
-        area = np.bincount(labels.ravel(), depth.ravel() ** 2) / (camera.fx * camera.fy)
+        area = np.bincount(labels.ravel(), (depth / depth_tolerance(depth)).ravel() ** 2) / (camera.fx * camera.fy)
         # Once a stream runs, a new object must clear the bar by a margin, and a known one may fall a little short.
         known = np.bincount(labels.ravel(), was_object.ravel()) > 0.5 * pixels
         ease = np.where(known, 1.3, 0.85) if self._last else 1
-        large = (pixels * ease**2 >= FEWEST_PIXELS) & (area * ease**2 >= SMALLEST_AREA)
+        large = (pixels * ease**2 >= FEWEST_PIXELS) & (area * ease**2 >= SMALLEST**2)
         kept = 1 + np.flatnonzero((large & (score * ease >= LEAST_SCORE))[1:])
         renumbered = np.zeros(len(pixels), np.int32)
         renumbered[kept] = np.arange(1, len(kept) + 1)

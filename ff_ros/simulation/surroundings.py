@@ -34,3 +34,17 @@ def surrounded(rng: Generator, scene: Scene, eye: np.ndarray) -> Scene:
                 at = centre + side * inner[axis] * np.eye(3)[axis] + (0, 0, height / 2)
                 slabs.append(Slab(size, rigid(np.eye(3), at)))
     return replace(scene, slabs=slabs)
+
+
+def screened(rng: Generator, scene: Scene, eye: np.ndarray) -> Scene:
+    """The scene with a box in front, whose top edge cuts across the objects as seen from `eye`."""
+    low, high = scene.bounds()
+    centre, radius = (low + high) / 2, float(np.hypot(*(high - low)[:2])) / 2
+    away = centre[:2] - eye[:2]
+    distance = float(np.linalg.norm(away))
+    if distance < 1.3 * radius:
+        return scene
+    top = np.interp(radius / distance, (0, 1), (rng.uniform(0.2, 0.8) * high[2], eye[2]))
+    facing = rigid(turn_about_z(np.arctan2(away[1], away[0])), centre * (1, 1, 0))
+    pose = facing @ rigid(np.eye(3), (-1.08 * radius, rng.normal(0, 0.4 * radius), top / 2))
+    return replace(scene, slabs=[*scene.slabs, Slab((0.08 * radius, rng.uniform(0.3, 1) * radius, top / 2), pose)])

@@ -20,6 +20,7 @@ from ff_ros.simulation.render import render
 from ff_ros.simulation.scene import SUPPORT, Placed, Scene
 from ff_ros.simulation.sensor import blackened, mislabel, sense
 from ff_ros.simulation.shapes import ShapeSource
+from ff_ros.simulation.surroundings import screened
 from ff_ros.training.loop import Seed
 
 VIEWS_A_SCENE = 3
@@ -45,7 +46,7 @@ def observations(rng: Generator, source: ShapeSource, width: int) -> Iterator[tu
 
 def _film(rng: Generator, scene: Scene, support: Plane | None, width: int) -> dict[int, View]:
     camera, pose = random_camera(rng, scene, width)
-    clean, labels = render(scene, camera, pose)
+    clean, labels = render(screened(rng, scene, pose[:3, 3]) if rng.random() < 0.3 else scene, camera, pose)
     depth, labels = blackened(rng, sense(rng, clean, camera), labels), mislabel(rng, labels)
     if rng.random() < 0.3:  # segmentation by geometry loses the rim that touches the support, and all without depth
         height = SUPPORT.transformed(np.linalg.inv(pose)).height(camera.unproject(depth))
