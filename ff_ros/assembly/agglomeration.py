@@ -10,6 +10,7 @@ from ff_ros.assembly import evidence
 from ff_ros.assembly.alignment import relax
 from ff_ros.assembly.bodies import Body, Pieces
 from ff_ros.assembly.candidates import Candidate, Judge, Pool, confidence_of
+from ff_ros.assembly.crumbs import is_crumb
 
 # From the current bodies and the round's number: moving body, fixed body and poses of the one in the other.
 Proposer = Callable[[Sequence[Body], int], Iterable[tuple[Body, Body, np.ndarray]]]
@@ -48,12 +49,12 @@ class Agglomeration:
     def bodies(self) -> list[Body]:
         return sorted(dict.fromkeys(self.body_of), key=lambda body: -body.area)
 
-    def run(self, proposers: Sequence[Proposer], rounds: int, sure: float, patience: int = 2) -> None:
-        """Leaves only joins that are at least `sure`. Stops early after `patience` rounds that join nothing."""
+    def run(self, proposers: Sequence[Proposer], rounds: int, sure: float) -> None:
+        """Leaves only joins that are at least `sure`. Stops early once rounds stop joining anything."""
         idle = 0
         for number in range(rounds):
             before = len(self.bodies)
-            if before == 1 or idle >= patience:
+            if before == 1 or idle >= self._patience():
                 break
             self.pool.breadth = min(1 + 2 * number, _MOST_BREADTH)  # what is left is harder, and there is less of it
             for proposer in proposers:
@@ -66,6 +67,11 @@ class Agglomeration:
             idle = idle + 1 if len(self.bodies) >= before else 0
         self.audit(sure)
         self.merge_all(sure)
+
+    def _patience(self) -> int:
+        """How many idle rounds to allow. Crumbs cover so few samples of their neighbours that more would not help."""
+        largest, second = self.bodies[:2]
+        return 1 if is_crumb(second, largest) else 3
 
     def merge_all(self, bar: float, cautiously: bool = False) -> None:
         """Merge while any join reaches the bar. Cautiously, a body takes one join before all are weighed again."""

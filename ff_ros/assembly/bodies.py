@@ -101,8 +101,19 @@ class Body:
         return float(total / interest(np.ones(1))[0]) + 1e-3 * self.area
 
     @cached_property
+    def exposed_beside_break(self) -> np.ndarray:
+        """Which of the exposed samples have a covered neighbour."""
+        return np.concatenate(
+            [near[~own] > 0 for near, own in zip(self._covered_neighbours, self.covered, strict=True)]
+        )
+
+    @cached_property
+    def _covered_neighbours(self) -> list[np.ndarray]:
+        return [each[self.pieces.neighbours[k]].sum(1) for k, each in zip(self.members, self.covered, strict=True)]
+
+    @cached_property
     def _beside_seam(self) -> list[np.ndarray]:
-        return [each[self.pieces.neighbours[k]].sum(1) >= 2 for k, each in zip(self.members, self.covered, strict=True)]
+        return [counts >= 2 for counts in self._covered_neighbours]
 
     def keys(self, step: float, patches: bool) -> np.ndarray:
         if (step, patches) not in self._keys:

@@ -42,7 +42,7 @@ def standardise(pieces: Sequence[np.ndarray], points: int) -> Standardised:
 
 
 def denoise(denoiser: Denoiser, pieces: Sequence[np.ndarray], temperatures: Sequence[float], seed: int) -> np.ndarray:
-    """(samples, pieces, 4, 4): a common frame from each piece's. Pieces are rows that start with position and normal."""
+    """(samples, pieces, 4, 4): a common frame from each piece's, for rows that start with position and normal."""
     clouds, centres, axes, scale, anchor = standardise(pieces, denoiser.encoder.spec.points)
     device, generator = denoiser.anchor_flag.device, torch.Generator().manual_seed(seed)
     anchors = torch.arange(len(pieces), device=device) == anchor

@@ -13,9 +13,10 @@ from ff_ros.assembly.keypoints import WEIGHT
 from ff_ros.assembly.voting import MOST_KEYS, PairTable, tabulate, vote
 
 _KEYS = 700  # that the smaller body's open area should hold
+_TABLE_KEYS = 1250
 _VOTERS = 60
 _STEP_RATIO = 1.6  # steps are powers of this, so that many pairs of bodies share a table
-_FINENESS = (1.0, 2.5, 1.0, 5.0)  # by round
+_FINENESS = (1.0, 2.5, 0.4, 5.0)  # by round
 _USUAL_PAIRS = 20
 _KEPT = 3
 
@@ -45,7 +46,7 @@ def propose(
 
     def chosen(body: Body, step: float, patches: bool, partner: Body) -> np.ndarray:
         keys, rng = body.keys(step, patches), np.random.default_rng([*seed, body.members[0], partner.members[0]])
-        return keys[weighted_order(keys[:, WEIGHT], rng)[:MOST_KEYS]]
+        return keys[weighted_order(keys[:, WEIGHT], rng)[: min(round(_TABLE_KEYS * max(effort, 1) ** 0.3), MOST_KEYS)]]
 
     def table(fixed: Body, step: float, patches: bool) -> PairTable:
         return tabulate(chosen(fixed, step, patches, fixed), step, patches)

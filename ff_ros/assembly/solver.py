@@ -11,6 +11,7 @@ import numpy as np
 
 from ff_ros.assembly.agglomeration import Agglomeration, Proposer
 from ff_ros.assembly.bodies import Pieces
+from ff_ros.assembly.crumbs import propose_in_hollows
 from ff_ros.assembly.denoiser import Denoiser
 from ff_ros.assembly.diffusion import DiffusionProposer
 from ff_ros.assembly.fragment import Fragment
@@ -73,13 +74,15 @@ class Assembler:
             puzzle = Agglomeration(Pieces(surfaces, settings.seed, pool.map), self.verifier.judge, pool.map, banned)
             apply_pins(puzzle, pins, frames, settings.seed)
 
-            geometry = GeometricProposer(settings.effort, settings.seed, pool.map)
+            geometry: list[Proposer] = [GeometricProposer(settings.effort, settings.seed, pool.map), propose_in_hollows]
             diffusion = DiffusionProposer(lambda: self.denoiser, settings.seed)
-            proposers: dict[str, list[Proposer]] = {"denoiser": [diffusion], "both": [geometry, diffusion]}
-            puzzle.run(proposers.get(settings.proposals, [geometry]), settings.rounds, settings.min_confidence)
+            proposers: dict[str, list[Proposer]] = {"denoiser": [diffusion], "both": [*geometry, diffusion]}
+            puzzle.run(proposers.get(settings.proposals, geometry), settings.rounds, settings.min_confidence)
 
             groups, sure = puzzle.bodies, list(puzzle.links)
-            poses = guess_poses(puzzle, None if settings.proposals == "geometry" else diffusion)
+            poses = guess_poses(
+                puzzle, None if settings.proposals == "geometry" else diffusion, settings.proposals != "denoiser"
+            )
         return report(usable, frames, puzzle, groups, sure, poses, unusable, time.perf_counter() - began)
 
 

@@ -17,6 +17,7 @@ def area_and_spacing(points: np.ndarray) -> tuple[float, float]:
     tree = cKDTree(points, balanced_tree=False, compact_nodes=False)
     radii = tree.query(points[:: max(1, len(points) // _DENSITY_SAMPLES)], [count + 1])[0][:, 0]
     areas = np.sort(np.pi * radii**2 / count)
+    areas = np.minimum(areas, 2 * areas[int(0.95 * len(areas))])  # a flying point stands for no surface
     running = np.cumsum(areas)
     return float(areas.mean() * len(points)), math.sqrt(areas[np.searchsorted(running, running[-1] / 2)])
 

@@ -25,7 +25,7 @@ from ff_ros.assembly.surfaces import POINT
 
 _LENGTHS, _RISES, _SLOPES, _TURNS = 14, 11, 7, 32
 _CODES = _LENGTHS * _RISES * _SLOPES**3
-MOST_KEYS = 1300  # an entry of a table must fit 16 bits
+MOST_KEYS = 2048  # an entry of a table must fit 16 bits
 _F = np.float32
 _CROWDED = 400  # a pair of keys with more look-alikes than this says too little to be worth their time
 

@@ -125,7 +125,7 @@ def test_it_solves_on_a_change_or_a_trigger_but_not_on_a_repeat(client, puzzle):
     client.solve(table)
     before = len(client.heard["plan"])
     client.send(shifted(table, 0.001))
-    assert dict((each.key, each.value) for each in client.next_status().values)["served"] == str(before)
+    assert {each.key: each.value for each in client.next_status().values}["served"] == str(before)
     response = client.call(Trigger, "trigger")
     assert response.success and sorted(json.loads(response.message)["groups"][0]) == [1, 2, 3]
     client.until(lambda: len(client.heard["plan"]) == before + 1)

@@ -5,11 +5,10 @@ from itertools import combinations
 
 import numpy as np
 
-from ff_ros.assembly.agglomeration import Agglomeration
+from ff_ros.assembly.agglomeration import Agglomeration, Proposer
 from ff_ros.assembly.bodies import Pieces
 from ff_ros.assembly.candidates import Candidate
 from ff_ros.assembly.evidence import FEATURES, TOKENS, Evidence
-from ff_ros.assembly.matching import GeometricProposer
 from ff_ros.assembly.surfaces import NormalEstimator, prepare_surfaces
 from ff_ros.simulation.fracture_scans import Puzzle, pose_error
 
@@ -53,7 +52,9 @@ class Oracle:
         return np.where((errors <= _RIGHT_DEGREES) & (contact > 10), 5 + np.log1p(contact), -10.0)
 
 
-def labelled_joins(puzzle: Puzzle, estimate_normals: NormalEstimator, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def labelled_joins(
+    puzzle: Puzzle, estimate_normals: NormalEstimator, proposer: Proposer, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Tokens (n, TOKENS, FEATURES) and labels (n,), from solving a puzzle whose object has length 1."""
     surfaces, piece_from_input, unit_length = prepare_surfaces(puzzle.clouds, _SAMPLE_BUDGET, estimate_normals)
     oracle = Oracle(puzzle, piece_from_input, unit_length)
@@ -64,5 +65,5 @@ def labelled_joins(puzzle: Puzzle, estimate_normals: NormalEstimator, seed: int)
             solver.pool.candidates.append(
                 Candidate(source, target, np.linalg.inv(oracle.poses[target]) @ oracle.poses[source])
             )
-    solver.run([GeometricProposer(0.7, seed, map)], rounds=2, sure=0.9)
+    solver.run([proposer], rounds=2, sure=0.9)
     return np.array(oracle.tokens, np.float16).reshape(-1, TOKENS, FEATURES), np.array(oracle.labels, bool)

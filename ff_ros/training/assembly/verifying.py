@@ -13,7 +13,9 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 from tqdm import tqdm
 
-from ff_ros.assembly.models import Preset, read_normals, write_network
+from ff_ros.assembly.diffusion import DiffusionProposer
+from ff_ros.assembly.matching import GeometricProposer
+from ff_ros.assembly.models import Preset, read_denoiser, read_normals, write_network
 from ff_ros.assembly.verifier import Verifier
 from ff_ros.atomic import replacing
 from ff_ros.simulation.fracture_scans import PieceSource, random_puzzle
@@ -25,14 +27,17 @@ _JITTER = 0.12  # added to the features, so that no verdict rests on a detail th
 
 def gather_examples(source: PieceSource, puzzles: int, folder: Path, seed: int, workers: int) -> tuple[Tensor, Tensor]:
     """Tokens and labels. Each puzzle's are kept in `folder`, so a later run solves only the puzzles that are new."""
-    normals = read_normals()
+    normals, denoiser = read_normals(), read_denoiser()
 
     def examples_of(number: int) -> dict[str, np.ndarray]:
         path = folder / f"{seed}_{number}" / "joins.safetensors"
         if not path.exists():
-            tokens, labels = labelled_joins(
-                random_puzzle(np.random.default_rng((seed, number)), source), normals.estimate, number
+            puzzle = random_puzzle(np.random.default_rng((seed, number)), source)
+            # The denoiser's wrong poses are wrong in other ways than geometry's, and the verifier must know both.
+            proposer = (
+                GeometricProposer(0.7, number, map) if number % 3 else DiffusionProposer(lambda: denoiser, number)
             )
+            tokens, labels = labelled_joins(puzzle, normals.estimate, proposer, number)
             with replacing(path) as draft:
                 draft.write_bytes(save({"tokens": tokens, "labels": labels}))
         return load_file(path)
