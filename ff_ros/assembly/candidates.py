@@ -72,9 +72,6 @@ class Pool:
     def add(self, moving: Body, fixed: Body, poses: Iterable[np.ndarray]) -> None:
         self.candidates += [Candidate.joining(moving, fixed, pose) for pose in poses]
 
-    def withdraw(self, body: Body) -> None:
-        self.candidates = [each for each in self.candidates if body not in self.sides(each)]
-
     def review(self) -> list[Candidate]:
         """Bring the pool up to date with the bodies, and return the verified candidates, the most likely first."""
         by_bodies = defaultdict(list)

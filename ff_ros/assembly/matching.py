@@ -14,6 +14,7 @@ from ff_ros.assembly.voting import MOST_KEYS, PairTable, tabulate, vote
 
 _KEYS = 700  # that the smaller body's open area should hold
 _TABLE_KEYS = 1250
+_FEWEST_SAMPLES = 15  # of its partner's; a body with less area has no pairs to vote with
 _VOTERS = 60
 _STEP_RATIO = 1.6  # steps are powers of this, so that many pairs of bodies share a table
 _FINENESS = (1.0, 2.5, 0.4, 5.0)  # by round
@@ -35,7 +36,8 @@ class GeometricProposer:
         fineness = _FINENESS[number % len(_FINENESS)]
 
         pairs = [(moving, fixed) for fixed, moving in combinations(bodies, 2)]
-        proposals = propose(pairs, effort, fineness, (self.seed, number), self.each)
+        pairs = [(moving, fixed) for moving, fixed in pairs if moving.area > _FEWEST_SAMPLES * fixed.spacing**2]
+        proposals = propose(pairs, effort, fineness, (self.seed, number), self.each) if pairs else []
         return [(*pair, poses) for pair, poses in zip(pairs, proposals, strict=True)]
 
 

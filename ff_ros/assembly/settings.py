@@ -10,7 +10,8 @@ from ff_ros.settings import Group
 
 class AssemblySettings(Group):
     proposals: Literal["auto", "geometry", "denoiser", "both"] = Field(
-        default="auto", description="where poses come from. auto asks the denoiser only about what geometry leaves over"
+        default="auto",
+        description="where poses come from. auto is geometry, with the denoiser's guess for pieces that touch nothing",
     )
     min_confidence: float = Field(default=0.9, gt=0, lt=1, description="pieces share a group only by joins this likely")
     effort: float = Field(default=1.0, ge=0.1, le=20, description="scales the number of poses tried, and so the time")

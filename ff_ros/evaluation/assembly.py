@@ -36,9 +36,10 @@ def denoiser_against_chance(denoiser: Denoiser, puzzles: int) -> dict[str, Score
     rng, rows = np.random.default_rng(_UNSEEN), []
     for number in range(puzzles):
         puzzle = scatter([simulated_pieces(rng, 8, 8000)[0]], True, rng)
+        pieces = [np.hstack([points, normals]) for points, normals in puzzle.clouds if normals is not None]
         count, spread = len(puzzle.clouds), puzzle.poses[:, :3, 3].std(0).mean()
         methods = {
-            "denoiser": denoise(denoiser, [np.column_stack(cloud) for cloud in puzzle.clouds], [COLD], number)[0],
+            "denoiser": denoise(denoiser, pieces, [COLD], number)[0],
             "random poses": [from_xyzw(rng.normal(size=4), rng.normal(size=3) * spread) for _ in range(count)],
             "all pieces on one spot": [np.eye(4)] * count,
         }

@@ -49,7 +49,8 @@ class AssemblyOutputs:
         current = {each.name: rigid(np.eye(3), each.points.mean(0)) for each in fragments}
         goals = {name: motions.get(name, np.eye(4)) @ pose for name, pose in current.items()}
         steps = [_in_input_frame(step, assembly, motions[step.name]) for step in steps]
-        plan = describe(assembly, steps) | {"frame_id": header.frame_id, "instances": [int(name) for name in current]}
+        plan = describe(assembly, steps)
+        plan |= {"frame_id": header.frame_id, "instances": [int(name) for name in current]}
         plan["stamp"] = [header.stamp.sec, header.stamp.nanosec]
         for entry in plan["plan"]:
             entry |= {"instance": int(entry["piece"]), "index": list(current).index(entry["piece"])}
