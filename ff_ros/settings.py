@@ -29,7 +29,7 @@ class Group(BaseModel):
                 close = difflib.get_close_matches(str(name).lower(), cls.model_fields, n=1)
                 raise InputError(f"there is no setting {name!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
         try:
-            return cls(**values)
+            return cls(**{name: value for name, value in values.items() if value is not None})  # `name:` left blank
         except ValidationError as error:
             faults = [
                 f"{fault['loc'][0]}: {fault['msg']}, got {fault['input']!r}" if fault["loc"] else fault["msg"]

@@ -114,7 +114,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        "max_range: 2\nspacing: 4e-3",
+        "max_range: 2\nspacing: 4e-3\nprompt:",
         "\ufeff# mine\r\nmax_range: '2.0'\r\nspacing: .004\r\n",
         "/**:\n  ros__parameters:\n    use_sim_time: true\n    max_range: 2\n    spacing: 0.004",
         "robot:\n  completion:\n    ros__parameters: {max_range: 2, spacing: 0.004}\nother:\n  ros__parameters: {a: 1}",

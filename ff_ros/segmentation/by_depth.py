@@ -16,7 +16,8 @@ from ff_ros.segmentation.network import OFFSETS, SegmentationNetwork, features_o
 NETWORK_PIXELS = 320 * 240
 FEWEST_PIXELS = 30
 SMALLEST = 4  # times the depth's tolerance, across: smaller bumps come and go with the noise
-LEAST_SCORE = 0.75
+OBJECT_CHANCE = 0.3  # to miss an object costs more than to complete a bump
+LEAST_SCORE = 0.6
 
 
 class DepthSegmenter:
@@ -38,7 +39,7 @@ class DepthSegmenter:
         small = Frame(depth[::2, ::2], camera.decimated(2), world_from_sensor=frame.world_from_optical)
         before = carried(*self._last, small) if self._last else np.zeros(small.depth.shape, np.int32)
         was_object = (before > 0).repeat(2, 0).repeat(2, 1)[: camera.height, : camera.width]
-        foreground = (chance + HABIT * was_object > 0.5) & (depth > 0) & allowed[::step, ::step]
+        foreground = (chance + HABIT * was_object > OBJECT_CHANCE) & (depth > 0) & allowed[::step, ::step]
         coarse = group(np.ascontiguousarray(foreground[::2, ::2]), together, OFFSETS, before)
         labels = enlarged(_widened(coarse, depth[::2, ::2]), depth, 2) * foreground
 
