@@ -1,5 +1,8 @@
 import json
 import shutil
+import signal
+import subprocess
+import sys
 from dataclasses import MISSING, fields, replace
 
 import numpy as np
@@ -178,6 +181,16 @@ def test_the_demo_bag_is_scored_with_and_without_its_truth(evaluated):
 def test_the_same_bag_gives_the_same_figures(evaluated, tmp_path):
     assert main(["eval", str(evaluated[0]), "--out", str(tmp_path)]) == 0
     assert figures(tmp_path) | {"latency_ms": None} == figures(evaluated[1]) | {"latency_ms": None}
+
+
+def test_ctrl_c_leaves_no_half_written_output(evaluated, tmp_path):
+    command = [sys.executable, "-m", "ff_ros", "eval", str(evaluated[0]), "--out", str(tmp_path), "--write-bag"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        while b" frames" not in process.stderr.read1():
+            assert process.poll() is None
+        process.send_signal(signal.SIGINT)
+        assert b"Traceback" not in process.communicate(timeout=30)[1]
+    assert (process.returncode, list(tmp_path.iterdir())) == (130, [])
 
 
 def test_the_report_works_in_a_browser_and_keeps_names_as_text(evaluated):

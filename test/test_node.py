@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import yaml
 from helpers import depth_only, surface
 
@@ -40,6 +41,7 @@ from ff_ros.io.frame_files import read_truth
 from ff_ros.nodes.launching import camera_preset, parameter_layers
 from ff_ros.nodes.messages import message_class, messages
 from ff_ros.nodes.process import node_process, spin_until
+from ff_ros.nodes.serving import ServingNode
 from ff_ros.settings import NodeSettings
 
 ROOT = Path(__file__).parents[1]
@@ -225,6 +227,7 @@ def test_a_best_effort_publisher_is_heard_after_a_restart(client, frame):
     client.hang_up("depth")
     assert client.answer(as_depth(small), qos=qos_profile_sensor_data).width > 0
     client.hang_up("depth")
+    assert client.status("no input for").level == DiagnosticStatus.STALE
 
 
 def test_a_label_image_is_matched_by_stamp(client, frame):
@@ -357,6 +360,32 @@ def test_moveit_gets_changes_only_and_none_during_a_grasp(ros, frame, mode):
         assert {each.id for each in changes(cleared, 1.3) if each.operation == kind.REMOVE} == {
             each.id for each in added if not each.id.endswith("support")
         }
+
+
+def test_running_out_of_memory_costs_a_frame_and_not_the_node(ros):
+    class Hungry(ServingNode):
+        settings_class = NodeSettings
+
+        def set_up(self):
+            self.jobs = [lambda: np.empty(2**60, np.uint8), self.exhaust_the_gpu, self.serve]
+
+        def next_job(self):
+            return self.jobs.pop(0) if self.jobs else None
+
+        def exhaust_the_gpu(self):
+            raise torch.OutOfMemoryError
+
+        def serve(self):
+            self.served += 1
+
+    node = Hungry("hungry")
+    node.trigger_configure()
+    node.trigger_activate()
+    while node.jobs:
+        time.sleep(0.05)
+    node.trigger_shutdown()
+    node.destroy_node()
+    assert (node.drops.counts, node.served) == ({"out of memory; lower max_objects or samples": 2}, 1)
 
 
 def test_a_misspelt_parameter_stops_the_node_with_a_suggestion(ros):

@@ -29,6 +29,11 @@ def find_support(frame: Frame, labels: np.ndarray) -> Plane | None:
         return plane if on_it.mean() > LEAST_SHARE else None
 
     reach = 0.04 + 0.35 * float(np.median(np.linalg.norm(objects - np.median(objects, 0), axis=1)))
+    # Where other things hide the objects' feet, the support shows only farther off.
+    return _plane_near(objects, rest, reach) or _plane_near(objects, rest, 4 * reach)
+
+
+def _plane_near(objects: np.ndarray, rest: np.ndarray, reach: float) -> Plane | None:
     weights = np.exp(-cKDTree(objects).query(rest, eps=0.5, distance_upper_bound=5 * reach)[0] / reach)
     if np.count_nonzero(weights) < FEWEST_PROBES:
         return None

@@ -1,0 +1,30 @@
+import json
+
+from ff_ros.cli.main import main
+
+
+def test_bench_times_each_stage(tmp_path):
+    assert main(["bench", "--only", "python", "--repeats", "1", "--json", str(tmp_path / "speed.json")]) == 0
+    first = json.loads((tmp_path / "speed.json").read_text())["timings"][0]
+    assert first["parts"].keys() == {
+        "objects",
+        "segmentation",
+        "support",
+        "tracking",
+        "diffusion",
+        "solids",
+        "surfaces",
+    }
+    assert first["parts"]["objects"] >= 5
+
+
+def test_the_hard_set_is_saved_and_scored(tmp_path):
+    assert main(["bench", "accuracy", "--scenes", "2", "--save", str(tmp_path / "hard")]) == 0
+    options = ["--samples", "2", "--steps", "2", "--grasps", "--json", str(tmp_path / "figures.json")]
+    assert main(["bench", "accuracy", str(tmp_path / "hard"), *options]) == 0
+    figures = json.loads((tmp_path / "figures.json").read_text())
+    assert figures["shapes"]["completed"]["f1_10mm"] > figures["shapes"]["observed"]["f1_10mm"]
+    samples = figures["samples"]["samples"]
+    assert samples["mmd"] >= samples["f1_of_one"]
+    assert samples["tmd_mm"] > 0
+    assert figures["grasps"]["completed"]["failed"] < figures["grasps"]["observed"]["failed"]
