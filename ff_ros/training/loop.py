@@ -80,7 +80,9 @@ def train(
         began, saved, losses = time.monotonic() - seconds, time.monotonic(), []
         progress = plan.progress(step, seconds)
         layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
-        with tqdm(total=1.0, initial=min(progress, 1), bar_format=layout, disable=not is_leader(), mininterval=2) as bar:
+        with tqdm(
+            total=1.0, initial=min(progress, 1), bar_format=layout, disable=not is_leader(), mininterval=2
+        ) as bar:
             for batch in loader:
                 step += 1
                 losses.append(_backward(network, loss_of(network, batch, progress)))
