@@ -73,8 +73,8 @@ def against_truth(pieces: Sequence[Fragment], assembly: Assembly, truth: Mapping
             [rigid(pose[:3, :3], apply(pose, at.mean(0)) / length) for pose, at in zip(poses, samples, strict=True)]
         )
 
-    clouds = [((at - at.mean(0)) / length, None) for at in samples]
-    puzzle = Puzzle(clouds, normalised([truth[each.name] for each in known]), np.zeros(len(known), int))
+    true_poses = normalised([truth[each.name] for each in known])
+    puzzle = Puzzle([((at - at.mean(0)) / length, None) for at in samples], true_poses, np.zeros(len(known), int))
     placements = [assembly.placements[each.name] for each in known]
     score = score_poses(
         puzzle, normalised([each.pose for each in placements]), np.array([each.group for each in placements])
