@@ -17,6 +17,8 @@ from ff_ros.io.calibration import lens_of
 from ff_ros.io.clouds import colors_of, columns_of, decode_cloud, packed_rgb, table_of
 from ff_ros.io.images import decode_color, decode_depth, decode_labels
 from ff_ros.io.rvl import decode_rvl
+from ff_ros.io.stream import FrameStream
+from ff_ros.settings import StreamSettings
 
 CAMERA = Camera(64, 48, 60.0, 60.0, 31.5, 23.5)
 MILLIMETRES = np.random.default_rng(0).integers(300, 3000, (48, 64)).astype(np.uint16)
@@ -293,6 +295,17 @@ def test_unaligned_colour_is_registered_through_both_calibrations():
         {"tf_static": messages.transforms(header(frame_id="rgb"), {"camera": color_from_depth})} | sent
     ).decode()
     assert np.array_equal(frame.registered(frame.color)[..., 0] > 0, frame.points[..., 0] > 0)
+
+
+def test_a_frame_waits_for_camera_info_that_always_comes_just_after_it():
+    stream = FrameStream(StreamSettings(), {}, print)
+    stream.add("camera_info", replace(INFO, header=header(0.5)), 0)
+    for stamp in (1.0, 2.0, 3.0):
+        stream.add("depth", replace(DEPTH_FORMS["16UC1"], header=header(stamp)), stamp)
+        early = stream.take_newest(stamp)
+        stream.add("camera_info", replace(INFO, header=header(stamp)), stamp)
+        bundle = early or stream.take_newest(stamp)
+    assert bundle.beside["camera_info"].header == header(3.0)
 
 
 def test_masks_are_matched_by_stamp_and_a_frame_waits_for_its_transform():

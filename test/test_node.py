@@ -23,6 +23,7 @@ from geometry_msgs.msg import PoseArray, PoseStamped
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from rcl_interfaces.srv import SetParameters
+from rclpy.duration import Duration
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 from sensor_msgs.msg import Image, PointCloud2
@@ -52,6 +53,7 @@ NAMESPACES = (f"/test_{number}" for number in itertools.count())
 class Client:
     def __init__(self, node, process):
         self.node, self.process, self.heard, self.publishers = node, process, {}, {}
+        self.calibration = None
         self.listen("/diagnostics", DiagnosticArray)
         self.listen("completion/objects", PointCloud2)
 
@@ -74,6 +76,10 @@ class Client:
                 self.until(self.publishers[topic].get_subscription_count)
                 self.pause(0.3)
             self.publishers[topic].publish(message)
+            if topic == "camera_info" and self.calibration != (message.width, message.k[0]):
+                # Two topics have no order, and the last calibration would serve if this one came late.
+                self.publishers[topic].wait_for_all_acked(Duration(seconds=10))
+                self.calibration = message.width, message.k[0]
 
     def hang_up(self, topic):
         self.node.destroy_publisher(self.publishers.pop(topic))

@@ -89,7 +89,7 @@ def test_two_processes_train_through_torchrun(tmp_path, monkeypatch):
         f"--master-port={port}",
     ]
     subprocess.run(
-        [*launch, "-m", "ff_ros", "train", "--out", str(tmp_path / "model"), "--steps", "2", *TINY],
+        [*launch, "-m", "--", "ff_ros", "train", "--out", str(tmp_path / "model"), "--steps", "2", *TINY],
         check=True,
         timeout=240,
     )

@@ -62,7 +62,12 @@ class Predictor:
         return self._sample(Sightings(*sightings), len(noise), iter(noise))
 
     def _sample(self, sightings: Sightings, steps: int, noise: Iterator[Tensor]) -> Tensor:
-        return sample(self._denoise, self.spec, evidence_of(sightings), steps, noise)
+        evidence = evidence_of(sightings)
+        if steps > 1 or self.spec.schedule == "linear":
+            return sample(self._denoise, self.spec, evidence, steps, noise)
+        # The best guess is a mean, so the mean with the mirror image's is a better one.
+        plain, mirrored = sample(self._denoise, self.spec, torch.cat([evidence, evidence.flip(1)]), 1, noise).chunk(2)
+        return (plain + mirrored.flip(1)) / 2
 
     def _denoise(self, evidence: Tensor, noisy: Tensor, snr: Tensor) -> Tensor:
         with torch.autocast(self._device.type, torch.float16, enabled=evidence.is_cuda, cache_enabled=False):

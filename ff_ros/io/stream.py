@@ -33,7 +33,7 @@ class FrameStream:
         self.transforms = TransformTree()
         self._pending: deque[Bundle] = deque()
         self._held: dict[str, deque[tuple[float, Any]]] = defaultdict(deque)
-        self._punctual = {"camera_info"}
+        self._last_taken: dict[str, float] = {}
         self._stamp = -np.inf
         self._depth_stamps: deque[float] = deque(maxlen=3)
         self.required: set[str] = set()  # roles that a frame must wait for, beyond what its geometry needs
@@ -64,12 +64,12 @@ class FrameStream:
             except InputError as error:
                 self.waiting_for = str(error)
                 continue
-            on_time = {role for role, each in bundle.beside.items() if _apart(each, bundle.message) < ON_TIME_S}
-            if self._punctual - on_time and now - bundle.arrived < GRACE_S:
+            stamp = seconds_of(bundle.message)
+            if now - bundle.arrived < GRACE_S and self._usual_companions(bundle.role) - self._companions_at(stamp):
                 continue
             for _ in range(index + 1):
                 self._pending.popleft()
-            self._punctual, self.skipped, self.waiting_for = on_time, self.skipped + index, ""
+            self._last_taken[bundle.role], self.skipped, self.waiting_for = stamp, self.skipped + index, ""
             return bundle
         return None
 
@@ -87,6 +87,13 @@ class FrameStream:
     def would_displace(self, message: Any) -> bool:
         """Whether adding this frame would push a waiting one out."""
         return len(self._pending) >= _room_for(message) or seconds_of(message) < self._stamp - JUMP_BACK_S
+
+    def _companions_at(self, stamp: float) -> set[str]:
+        return {role for role, held in self._held.items() if any(abs(then - stamp) < ON_TIME_S for then, _ in held)}
+
+    def _usual_companions(self, role: str) -> set[str]:
+        """Those that the last frame had in the end, even if they came after it was taken."""
+        return self._companions_at(self._last_taken[role]) if role in self._last_taken else set()
 
     def _add_main(self, role: str, message: Any, now: float) -> None:
         try:
@@ -160,10 +167,6 @@ class FrameStream:
         frame, *words = text.split()
         numbers = np.array([*words, 0, 0, 0], float)
         return Box(self.transforms.lookup(sensor, frame, stamp) @ rigid(np.eye(3), numbers[3:6]), numbers[:3])
-
-
-def _apart(first: Any, second: Any) -> float:
-    return abs(seconds_of(first) - seconds_of(second))
 
 
 def _room_for(message: Any) -> int:
