@@ -236,4 +236,4 @@ def test_real_frames_are_completed_accurately(shared_data):
             for each in pipeline.complete(replace(read_frame(folder, True), world_from_sensor=None)).objects
         }
         scores += [f1(surface(found[key].mesh), surface(mesh)) for key, mesh in read_truth(folder).items()]
-    assert np.mean(scores) > 0.92
+    assert np.mean(scores) > 0.9

@@ -11,7 +11,7 @@ from ff_ros.geometry.points import at_most
 from ff_ros.geometry.transforms import axes_about, rigid, turn_about_z, unit
 from ff_ros.geometry.visibility import look_up
 
-MARGIN = 1.46  # the grid's side over the longest observed extent
+MARGIN = 1.5  # the grid's side over the longest observed extent
 PUSH_BACK = 0.06  # of the side: the hidden part lies away from the camera
 # The grid reaches towards the support by at most this many observed extents.
 STACKED_DROP = 0.7

@@ -15,7 +15,7 @@ from ff_ros.geometry.mesh import MARGIN
 from ff_ros.geometry.points import at_most
 from ff_ros.geometry.transforms import apply, rigid
 
-LEVEL = 0.41  # below one half, since unsure shapes come out too small
+LEVEL = 0.43  # below one half, since unsure shapes come out too small
 FINEST_M = 0.002
 CELLS_PER_GRID = 64
 SLACK_M = 0.001  # left in front of the nearest measured depth
