@@ -2,6 +2,7 @@
 
 import platform
 import re
+from functools import cache
 from pathlib import Path
 
 import torch
@@ -20,8 +21,18 @@ def choose_device(name: str = "auto") -> torch.device:
     return device
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether it computes in bfloat16 natively, at twice the speed. Other CPUs emulate it, several times slower."""
+    return device.type == "cuda" or "avx512_bf16" in _cpu_info()
+
+
 def describe(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    model = re.search(r"model name\s*: (.*)", _cpu_info())
     return f"{model[1] if model else platform.machine()}, {torch.get_num_threads()} thread(s)"
+
+
+@cache
+def _cpu_info() -> str:
+    return Path("/proc/cpuinfo").read_text()

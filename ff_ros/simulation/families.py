@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
-from ff_ros.geometry.transforms import turn_about_z
+from ff_ros.geometry.transforms import turn_about_z, unit
 from ff_ros.simulation.parts import ALONG, KNOTS, Part, rod
 
 UPRIGHT = np.eye(3)
@@ -186,4 +186,44 @@ def bracket(rng: Generator) -> list[Part]:
         turn = turn_about_z(rng.choice([0, np.pi / 2, rng.uniform(0, 3)]))
         parts.append(Part(half, at, turn, rng.choice([0.05, 1]), cut=cut))
         at = at if cut else at + turn @ (half * rng.uniform(-0.9, 0.9, 3) * [1, 1, 0])
+    return parts
+
+
+def figurine(rng: Generator) -> list[Part]:
+    """Toy animals and dolls: a rounded body and head, with limbs in pairs."""
+    soft, mirror = rng.uniform(0.1, 0.35), np.array([1, -1, 1])
+    body = np.array([1, rng.uniform(0.4, 0.8), rng.uniform(0.45, 0.9)])
+    body = body if rng.random() < 0.6 else body[::-1]  # on all fours, or upright
+    head = rng.uniform(0.3, 0.65) * rng.uniform(0.85, 1.15, 3)
+    neck = body * (rng.uniform(0.2, 0.9), 0, rng.uniform(0.5, 1))
+    face = neck + unit(np.add(neck, (0, 0, 0.5))) * rng.uniform(0.3, 1.5) * head[2]
+    parts = [Part(body, edge=1.0), Part(head, face, edge=1.0), rod(0.5 * neck, face, rng.uniform(0.4, 0.8) * head[1])]
+    if rng.random() < 0.6:
+        parts.append(rod(face, face + head * (rng.uniform(0.7, 1.3), 0, -0.2), rng.uniform(0.3, 0.6) * head[2], 0.7))
+    if rng.random() < 0.5:
+        parts.append(rod(body * (-0.7, 0, 0), body * (-1.1, 0, rng.uniform(-0.5, 1.5)), rng.uniform(0.08, 0.25), 0.6))
+    limbs = []
+    if rng.random() < 0.5:
+        limbs.append((face + head * (0, 0.5, 0.5), head * (0, rng.uniform(0, 0.6), rng.uniform(0, 0.9)), 0.3 * head[1]))
+    if rng.random() < 0.7:
+        length, radius = rng.uniform(0.2, 0.9), rng.uniform(0.13, 0.3)
+        limbs += [(body * (x, 0.6, -0.4), (0, 0.05, -0.5 * body[2] - length), radius) for x in (-0.55, 0.55)]
+    if rng.random() < 0.3:
+        limbs.append((body * (0, 0.8, 0.4), rng.uniform((-0.3, 0, -0.8), (0.7, 0.5, 0.2)), rng.uniform(0.13, 0.25)))
+    parts += [rod(side * root, side * (root + reach), radius) for root, reach, radius in limbs for side in (1, mirror)]
+    return [replace(part, blend=soft) for part in parts]
+
+
+def fitting(rng: Generator) -> list[Part]:
+    """Sockets, caps, rolls and housings: steps on one axis, often bored."""
+    corner, depth = (1.0, 1.0) if rng.random() < 0.65 else (rng.uniform(0.05, 0.6), rng.uniform(0.4, 1))
+    parts, top = [], 0.0
+    for radius in [1.0, *rng.uniform(0.4, 1.1, rng.integers(3))]:
+        height = log_uniform(rng, 0.2, 1)
+        parts.append(Part((radius, radius * depth, 1.05 * height), (0, 0, top + height), corner=corner))
+        top += 2 * height
+    if rng.random() < 0.7:
+        bore = rng.uniform(0.4, 0.88) * min(np.asarray(part.half)[0] for part in parts)
+        floor = rng.choice([-0.5, rng.uniform(0.1, 0.7)]) * top
+        parts.append(Part((bore, bore * depth, top), (0, 0, floor + top), corner=corner, cut=True))
     return parts

@@ -97,6 +97,8 @@ HOUSEHOLD = Catalogue(
         Family(families.tube, 4, 0.95, (0.1, 0.22)),
         Family(families.hand_tool, 4, 0.95, (0.12, 0.3)),
         Family(families.bracket, 4, 0.8, (0.07, 0.2)),
+        Family(families.figurine, 6, 0.8, (0.06, 0.22)),
+        Family(families.fitting, 5, 0.75, (0.04, 0.15)),
     )
 )
 GROCERIES = Catalogue(

@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
+from ff_ros.hardware import has_bfloat16
+
 MOMENTUM = 0.95
 WEIGHT_DECAY = 0.02
 SECOND_MOMENT = 0.98
@@ -13,7 +15,7 @@ SECOND_MOMENT = 0.98
 def orthogonalised(matrix: Tensor) -> Tensor:
     """The matrix with its singular values near 1, by Newton-Schulz iteration."""
     tall = matrix.shape[0] > matrix.shape[1]
-    x = (matrix.T if tall else matrix).to(torch.bfloat16 if matrix.is_cuda else torch.float32)
+    x = (matrix.T if tall else matrix).to(torch.bfloat16 if has_bfloat16(matrix.device) else torch.float32)
     x = x / (x.norm() + 1e-7)
     for _ in range(5):
         gram = x @ x.T
