@@ -80,7 +80,15 @@ class Body:
     @cached_property
     def exposed(self) -> np.ndarray:
         """The samples of the outer surface, as positions and normals in the body's frame, then as they are stored."""
-        rows = [self.pieces.surfaces.of(k)[~covered] for k, covered in zip(self.members, self.covered, strict=True)]
+        return self._samples([~covered for covered in self.covered])
+
+    @cached_property
+    def buried(self) -> tuple[np.ndarray, np.ndarray]:
+        """The other samples, likewise, and the piece that each belongs to."""
+        return self._samples(self.covered), np.repeat(self.members, [each.sum() for each in self.covered])
+
+    def _samples(self, chosen: list[np.ndarray]) -> np.ndarray:
+        rows = [self.pieces.surfaces.of(k)[each] for k, each in zip(self.members, chosen, strict=True)]
         return np.concatenate([_posed(each, pose, 1) for each, pose in zip(rows, self.poses, strict=True)])
 
     @cached_property
@@ -101,19 +109,8 @@ class Body:
         return float(total / interest(np.ones(1))[0]) + 1e-3 * self.area
 
     @cached_property
-    def exposed_beside_break(self) -> np.ndarray:
-        """Which of the exposed samples have a covered neighbour."""
-        return np.concatenate(
-            [near[~own] > 0 for near, own in zip(self._covered_neighbours, self.covered, strict=True)]
-        )
-
-    @cached_property
-    def _covered_neighbours(self) -> list[np.ndarray]:
-        return [each[self.pieces.neighbours[k]].sum(1) for k, each in zip(self.members, self.covered, strict=True)]
-
-    @cached_property
     def _beside_seam(self) -> list[np.ndarray]:
-        return [counts >= 2 for counts in self._covered_neighbours]
+        return [each[self.pieces.neighbours[k]].sum(1) >= 2 for k, each in zip(self.members, self.covered, strict=True)]
 
     def keys(self, step: float, patches: bool) -> np.ndarray:
         if (step, patches) not in self._keys:

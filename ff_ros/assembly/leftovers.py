@@ -3,9 +3,13 @@
 import numpy as np
 
 from ff_ros.assembly.agglomeration import Agglomeration
+from ff_ros.assembly.candidates import Candidate
+from ff_ros.assembly.crumbs import hollows, is_crumb
 from ff_ros.assembly.diffusion import DiffusionProposer
+from ff_ros.geometry.transforms import rigid
 
-_BARS = (0.3, 0.03, 0.003)
+_LIKELY = 0.3
+_UNLIKELY = (0.03, 0.003)
 
 
 def guess_poses(puzzle: Agglomeration, diffusion: DiffusionProposer | None, by_contact: bool) -> np.ndarray:
@@ -13,7 +17,10 @@ def guess_poses(puzzle: Agglomeration, diffusion: DiffusionProposer | None, by_c
 
     Unless `by_contact`, the denoiser's own poses are preferred to contacts that the verifier rejects.
     """
-    for bar in (*_BARS, 0.0) if by_contact else _BARS:
+    puzzle.merge_all(_LIKELY, cautiously=True)
+    if by_contact:
+        _fill_hollows(puzzle)
+    for bar in (*_UNLIKELY, 0.0) if by_contact else _UNLIKELY:
         puzzle.merge_all(bar, cautiously=True)
 
     bodies = puzzle.bodies
@@ -22,3 +29,13 @@ def guess_poses(puzzle: Agglomeration, diffusion: DiffusionProposer | None, by_c
     for index, body in enumerate(bodies):
         poses[body.members] = guesses[index] @ body.poses if index < len(guesses) else body.poses
     return poses
+
+
+def _fill_hollows(puzzle: Agglomeration) -> None:
+    """A flake fits any crack, so contact says little. The largest goes in the widest hollow, and so on."""
+    whole, *others = puzzle.bodies
+    crumbs = [body for body in others if is_crumb(body, whole)]
+    for crumb, place in zip(crumbs, hollows(whole, len(crumbs)) if crumbs else (), strict=False):
+        candidate = Candidate.joining(crumb, whole, rigid(np.eye(3), place - crumb.exposed[:, :3].mean(0)))
+        if not any(candidate.source in pair for pair in puzzle.forbidden):
+            puzzle.merge(candidate)

@@ -10,7 +10,7 @@ from ff_ros.assembly.matching import propose
 from ff_ros.assembly.report import Frames
 from ff_ros.assembly.result import Pin
 from ff_ros.errors import InputError
-from ff_ros.geometry.transforms import rigid
+from ff_ros.geometry.transforms import is_rigid
 
 _EFFORT = 6.0  # one pair can afford a long search
 
@@ -25,16 +25,8 @@ def check_hints(names: Sequence[str], pins: Sequence[Pin], forbidden: Sequence[t
     for pin in pins:
         if {pin.source, pin.target} in map(set, forbidden):
             raise InputError(f"the join of {pin.source} and {pin.target} is both pinned and forbidden")
-        if pin.target_from_source is not None and not _is_rigid(np.asarray(pin.target_from_source, float)):
+        if pin.target_from_source is not None and not is_rigid(np.asarray(pin.target_from_source, float)):
             raise InputError(f"the pose pinned for {pin.source} and {pin.target} is not a rigid 4x4 transform")
-
-
-def _is_rigid(pose: np.ndarray) -> bool:
-    if pose.shape != (4, 4) or not np.isfinite(pose).all():
-        return False
-    turn = pose[:3, :3]
-    orthonormal = np.allclose(turn @ turn.T, np.eye(3), atol=1e-3) and np.linalg.det(turn) > 0
-    return bool(orthonormal and np.allclose(pose, rigid(turn, pose[:3, 3])))
 
 
 def apply_pins(puzzle: Agglomeration, pins: Sequence[Pin], frames: Frames, seed: int) -> None:

@@ -11,7 +11,6 @@ import numpy as np
 
 from ff_ros.assembly.agglomeration import Agglomeration, Proposer
 from ff_ros.assembly.bodies import Pieces
-from ff_ros.assembly.crumbs import propose_in_hollows
 from ff_ros.assembly.denoiser import Denoiser
 from ff_ros.assembly.diffusion import DiffusionProposer
 from ff_ros.assembly.fragment import Fragment
@@ -74,10 +73,10 @@ class Assembler:
             puzzle = Agglomeration(Pieces(surfaces, settings.seed, pool.map), self.verifier.judge, pool.map, banned)
             apply_pins(puzzle, pins, frames, settings.seed)
 
-            geometry: list[Proposer] = [GeometricProposer(settings.effort, settings.seed, pool.map), propose_in_hollows]
+            geometry = GeometricProposer(settings.effort, settings.seed, pool.map)
             diffusion = DiffusionProposer(lambda: self.denoiser, settings.seed)
-            proposers: dict[str, list[Proposer]] = {"denoiser": [diffusion], "both": [*geometry, diffusion]}
-            puzzle.run(proposers.get(settings.proposals, geometry), settings.rounds, settings.min_confidence)
+            proposers: dict[str, list[Proposer]] = {"denoiser": [diffusion], "both": [geometry, diffusion]}
+            puzzle.run(proposers.get(settings.proposals, [geometry]), settings.rounds, settings.min_confidence)
 
             groups, sure = puzzle.bodies, list(puzzle.links)
             poses = guess_poses(

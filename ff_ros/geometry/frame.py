@@ -9,6 +9,7 @@ from ff_ros.errors import InputError
 from ff_ros.geometry.box import Box
 from ff_ros.geometry.camera import Camera
 from ff_ros.geometry.lens import resampled
+from ff_ros.geometry.transforms import is_rigid
 from ff_ros.limits import FARTHEST_M, LARGEST_ID, check_image_size
 
 
@@ -41,7 +42,7 @@ class Frame:
                 )
         if self.labels is not None and (self.labels.dtype.kind not in "iub" or self.labels.max() > LARGEST_ID):
             raise InputError(f"labels must be whole numbers up to {LARGEST_ID}")
-        if self.world_from_sensor is not None and not _is_rigid(self.world_from_sensor):
+        if self.world_from_sensor is not None and not is_rigid(self.world_from_sensor):
             raise InputError("the camera's pose must be a 4x4 rigid transform")
 
     @cached_property
@@ -94,11 +95,3 @@ def _metres(depth: np.ndarray) -> np.ndarray:
         raise InputError(f"depth must be float metres or uint16 millimetres, not {depth.dtype}")
     with np.errstate(invalid="ignore"):
         return np.where((depth > 0.001) & (depth < FARTHEST_M), depth, 0).astype(np.float32, copy=False)
-
-
-def _is_rigid(matrix: np.ndarray) -> bool:
-    if np.shape(matrix) != (4, 4) or not np.isfinite(matrix).all():
-        return False
-    rotation = matrix[:3, :3]
-    proper = np.allclose(rotation @ rotation.T, np.eye(3), atol=0.01) and np.linalg.det(rotation) > 0
-    return proper and np.allclose(matrix[3], (0, 0, 0, 1))

@@ -11,6 +11,15 @@ def rigid(rotation: ArrayLike, translation: ArrayLike = (0.0, 0.0, 0.0)) -> np.n
     return matrix
 
 
+def is_rigid(matrix: np.ndarray) -> bool:
+    """Up to the rounding of a matrix that was written out with a few digits."""
+    if np.shape(matrix) != (4, 4) or not np.isfinite(matrix).all():
+        return False
+    rotation = matrix[:3, :3]
+    proper = np.allclose(rotation @ rotation.T, np.eye(3), atol=0.01) and np.linalg.det(rotation) > 0
+    return bool(proper and np.allclose(matrix[3], (0, 0, 0, 1)))
+
+
 def from_xyzw(xyzw: ArrayLike, translation: ArrayLike) -> np.ndarray:
     return rigid(Rotation.from_quat(xyzw).as_matrix(), translation)
 

@@ -1,7 +1,6 @@
 """Fragments from files and clouds, and pinned joins from a file."""
 
 import json
-import re
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ from ff_ros.assembly import AssemblySettings, Fragment, Pin
 from ff_ros.assembly.solver import check_size
 from ff_ros.errors import InputError
 from ff_ros.io.clouds import colors_of, columns_of
+from ff_ros.io.frame_files import in_counting_order
 from ff_ros.io.shape_files import SUFFIXES, read_shape
 from ff_ros.limits import FARTHEST_M
 
@@ -17,9 +17,8 @@ _NORMALS = ("normal_x", "normal_y", "normal_z")
 
 
 def piece_files(folder: Path) -> list[Path]:
-    """In the order that a person would count them: piece_2 before piece_10."""
     paths = [path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES and not path.name.startswith(".")]
-    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name))
+    return in_counting_order(paths)
 
 
 def read_fragment(path: Path) -> Fragment:
