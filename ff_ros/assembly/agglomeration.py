@@ -8,12 +8,12 @@ from scipy.sparse.csgraph import connected_components
 
 from ff_ros.assembly import evidence
 from ff_ros.assembly.alignment import relax
-from ff_ros.assembly.bodies import Body, Pieces
+from ff_ros.assembly.bodies import Body, Pieces, Trial
 from ff_ros.assembly.candidates import Candidate, Judge, Pool, confidence_of
 from ff_ros.assembly.crumbs import is_crumb
 
-# From the current bodies and the round's number: moving body, fixed body and poses of the one in the other.
-Proposer = Callable[[Sequence[Body], int], Iterable[tuple[Body, Body, np.ndarray]]]
+# From the current bodies and the round's number.
+Proposer = Callable[[Sequence[Body], int], Iterable[Trial]]
 
 _TRIAL = 0.25  # when nothing is sure, a join this likely is tried: what then fits onto it may prove it right
 _MOST_BREADTH = 5

@@ -10,7 +10,7 @@ from ff_ros.assembly.contact import GLANCE, MEASURE, SYSTEM, TALLY_SIZE, inertia
 from ff_ros.assembly.surfaces import Surfaces
 
 MEASURING_TOLERANCE = 0.25
-_DAMPING = 0.004
+DAMPING = 0.004
 _MOST_MEASURED = 5000  # samples of one piece; more would sharpen no estimate
 
 
@@ -46,7 +46,7 @@ def damped_system(tally: np.ndarray) -> np.ndarray:
     system, mass = np.empty((6, 7)), inertia(tally)
     for r in range(6):
         for c in range(7):
-            system[r, c] = tally[SYSTEM + 7 * r + c] + (_DAMPING * mass[r, c] + 1e-6 * (r == c) if c < 6 else 0.0)
+            system[r, c] = tally[SYSTEM + 7 * r + c] + (DAMPING * mass[r, c] + 1e-6 * (r == c) if c < 6 else 0.0)
     return system
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -89,7 +90,7 @@ class Body:
 
     def _samples(self, chosen: list[np.ndarray]) -> np.ndarray:
         rows = [self.pieces.surfaces.of(k)[each] for k, each in zip(self.members, chosen, strict=True)]
-        return np.concatenate([_posed(each, pose, 1) for each, pose in zip(rows, self.poses, strict=True)])
+        return np.concatenate([posed(each, pose, 1) for each, pose in zip(rows, self.poses, strict=True)])
 
     @cached_property
     def area(self) -> float:
@@ -118,7 +119,7 @@ class Body:
             for piece, pose, covered, closed in zip(
                 self.members, self.poses, self.covered, self._beside_seam, strict=True
             ):
-                keys = _posed(self.pieces.keys(piece, step, patches), pose, 2)
+                keys = posed(self.pieces.keys(piece, step, patches), pose, 2)
                 samples = keys[:, SAMPLE].astype(int)
                 keys[closed[samples], WEIGHT] *= 0.15
                 parts.append(keys[~covered[samples] & (patches | ~closed[samples])])
@@ -126,7 +127,13 @@ class Body:
         return self._keys[step, patches]
 
 
-def _posed(rows: np.ndarray, pose: np.ndarray, directions: int) -> np.ndarray:
+class Trial(NamedTuple):
+    moving: Body
+    fixed: Body
+    poses: np.ndarray  # (n, 4, 4), fixed from moving
+
+
+def posed(rows: np.ndarray, pose: np.ndarray, directions: int) -> np.ndarray:
     """Rows that start with a position and some directions, moved by `pose`."""
     moved, width = rows.copy(), 3 + 3 * directions
     moved[:, :width] = (rows[:, :width].reshape(-1, 3) @ pose[:3, :3].T.astype(np.float32)).reshape(-1, width)

@@ -1,16 +1,18 @@
 """Poses proposed by the denoiser, for all the bodies at once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 
-from ff_ros.assembly.bodies import Body
+from ff_ros.assembly.bodies import Body, Trial
 from ff_ros.assembly.denoiser import Denoiser
 from ff_ros.assembly.encoder import farthest_points
 from ff_ros.assembly.matching import sift
+from ff_ros.assembly.searcher import Searcher
 from ff_ros.geometry.transforms import from_xyzw, rigid
 
 _STEPS = 20
@@ -57,16 +59,16 @@ def denoise(denoiser: Denoiser, pieces: Sequence[np.ndarray], temperatures: Sequ
 class DiffusionProposer:
     """Bodies are shown without their inner surfaces, so each round is a new puzzle with fewer pieces."""
 
-    def __init__(self, denoiser: Callable[[], Denoiser], seed: int) -> None:
-        self.denoiser, self.seed = denoiser, seed
+    def __init__(self, denoiser: Callable[[], Denoiser], seed: int, searcher: Searcher) -> None:
+        self.denoiser, self.seed, self.searcher = denoiser, seed, searcher
 
-    def __call__(self, bodies: Sequence[Body], number: int) -> Iterator[tuple[Body, Body, np.ndarray]]:
+    def __call__(self, bodies: Sequence[Body], number: int) -> list[Trial]:
         bodies = bodies[:_MOST_BODIES]
         samples = denoise(self.denoiser(), [body.exposed for body in bodies], [1.0] * _SAMPLES, self.seed + number)
-        for f, fixed in enumerate(bodies):
-            for m, moving in enumerate(bodies[f + 1 :], f + 1):
-                error = 0.05 * np.sqrt(moving.area) / max(moving.spacing, fixed.spacing)
-                yield moving, fixed, sift(moving, fixed, np.linalg.inv(samples[:, f]) @ samples[:, m], max(error, 2), 1)
+        pairs = combinations(range(len(bodies)), 2)
+        trials = [Trial(bodies[m], bodies[f], np.linalg.inv(samples[:, f]) @ samples[:, m]) for f, m in pairs]
+        errors = [0.05 * np.sqrt(moving.area) / max(moving.spacing, fixed.spacing) for moving, fixed, _ in trials]
+        return sift(trials, np.maximum(errors, 2), 1, self.searcher)
 
     def guess(self, bodies: Sequence[Body]) -> np.ndarray:
         """The first body's frame from each of the largest bodies'."""

@@ -1,16 +1,18 @@
 """Poses proposed by geometry: votes along breaks and rims, sifted by ever more careful ICP."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 
 from ff_ros.assembly.alignment import align
-from ff_ros.assembly.bodies import Body, weighted_order
-from ff_ros.assembly.contact import GLANCE, SEARCH
+from ff_ros.assembly.bodies import Body, Trial, weighted_order
+from ff_ros.assembly.contact import SEARCH
 from ff_ros.assembly.keypoints import WEIGHT
-from ff_ros.assembly.voting import MOST_KEYS, PairTable, tabulate, vote
+from ff_ros.assembly.searcher import Searcher
+from ff_ros.assembly.voting import MOST_KEYS, mould_of
 
 _KEYS = 700  # that the smaller body's open area should hold
 _TABLE_KEYS = 1250
@@ -25,10 +27,10 @@ _KEPT = 3
 class GeometricProposer:
     """Matches every pair of bodies. As they grow fewer, each pair gets more effort, at other scales."""
 
-    def __init__(self, effort: float, seed: int, each: Callable) -> None:
-        self.effort, self.seed, self.each = effort, seed, each
+    def __init__(self, effort: float, seed: int, searcher: Searcher) -> None:
+        self.effort, self.seed, self.searcher = effort, seed, searcher
 
-    def __call__(self, bodies: Sequence[Body], number: int) -> list[tuple[Body, Body, np.ndarray]]:
+    def __call__(self, bodies: Sequence[Body], number: int) -> list[Trial]:
         bodies = sorted(bodies, key=lambda body: -body.open_area)
         effort = self.effort * float(
             np.clip(math.sqrt(_USUAL_PAIRS / math.comb(len(bodies), 2)) * min(1 + number, 3), 0.6, 5)
@@ -37,36 +39,34 @@ class GeometricProposer:
 
         pairs = [(moving, fixed) for fixed, moving in combinations(bodies, 2)]
         pairs = [(moving, fixed) for moving, fixed in pairs if moving.area > _FEWEST_SAMPLES * fixed.spacing**2]
-        proposals = propose(pairs, effort, fineness, (self.seed, number), self.each) if pairs else []
-        return [(*pair, poses) for pair, poses in zip(pairs, proposals, strict=True)]
+        return propose(pairs, effort, fineness, (self.seed, number), self.searcher)
 
 
 def propose(
-    pairs: Sequence[tuple[Body, Body]], effort: float, fineness: float, seed: tuple[int, ...], each: Callable = map
-) -> list[np.ndarray]:
-    """For each pair of moving and fixed body, a few distinct poses (fixed from moving), roughly aligned."""
+    pairs: Sequence[tuple[Body, Body]], effort: float, fineness: float, seed: tuple[int, ...], searcher: Searcher
+) -> list[Trial]:
+    """For each pair of moving and fixed body, a few distinct poses, roughly aligned."""
 
     def chosen(body: Body, step: float, patches: bool, partner: Body) -> np.ndarray:
         keys, rng = body.keys(step, patches), np.random.default_rng([*seed, body.members[0], partner.members[0]])
         return keys[weighted_order(keys[:, WEIGHT], rng)[: min(round(_TABLE_KEYS * max(effort, 1) ** 0.3), MOST_KEYS)]]
 
-    def table(fixed: Body, step: float, patches: bool) -> PairTable:
-        return tabulate(chosen(fixed, step, patches, fixed), step, patches)
+    def elect(fixed: Body, step: float, patches: bool) -> dict[Body, np.ndarray]:
+        mould = mould_of(chosen(fixed, step, patches, fixed), patches)
+        ballots = [chosen(moving, step, patches, fixed) for moving in movers[fixed, step]]
+        return dict(zip(movers[fixed, step], searcher.vote(mould, step, ballots, round(_VOTERS * effort)), strict=True))
 
-    def match(pair: tuple[Body, Body], step: float) -> np.ndarray:
-        moving, fixed = pair
-        voted = [
-            vote(chosen(moving, step, kind, fixed), round(_VOTERS * effort), tables[fixed, step, kind])
-            for kind in (True, False)
-        ]
-        return sift(moving, fixed, np.concatenate(voted), step / max(moving.spacing, fixed.spacing), effort)
-
-    steps = [_step_for(*pair, fineness) for pair in pairs]
-    needed = dict.fromkeys(
-        (fixed, step, kind) for (_, fixed), step in zip(pairs, steps, strict=True) for kind in (True, False)
-    )
-    tables = dict(zip(needed, each(table, *zip(*needed, strict=True)), strict=True))
-    return list(each(match, pairs, steps))
+    steps, movers = {pair: _step_for(*pair, fineness) for pair in pairs}, defaultdict(list)
+    for (moving, fixed), step in steps.items():
+        movers[fixed, step].append(moving)
+    elections = [(*key, patches) for key in movers for patches in (True, False)]
+    voted = dict(zip(elections, searcher.each(lambda each: elect(*each), elections), strict=True))
+    trials = [
+        Trial(moving, fixed, np.concatenate([voted[fixed, step, patches][moving] for patches in (True, False)]))
+        for (moving, fixed), step in steps.items()
+    ]
+    errors = [step / max(moving.spacing, fixed.spacing) for (moving, fixed), step in steps.items()]
+    return sift(trials, np.array(errors), effort, searcher)
 
 
 def _step_for(moving: Body, fixed: Body, fineness: float) -> float:
@@ -74,17 +74,20 @@ def _step_for(moving: Body, fixed: Body, fineness: float) -> float:
     return _STEP_RATIO ** round(math.log(max(wanted, 1.3 * moving.spacing, 1.3 * fixed.spacing), _STEP_RATIO))
 
 
-def sift(moving: Body, fixed: Body, poses: np.ndarray, error: float, effort: float) -> np.ndarray:
-    """The best few of many poses that may be `error` spacings off."""
-    surfaces, sides = moving.pieces.surfaces, (moving.side, fixed.side)
+def sift(trials: list[Trial], errors: np.ndarray, effort: float, searcher: Searcher) -> list[Trial]:
+    """The best few of each trial's poses, which may be off by its error, in spacings."""
     stages = (
-        (np.array([0.8, 0.5, 0.35]) * error, 200, round(16 * effort)),
-        (np.geomspace(0.35 * error, 0.4, 5), 500, round(_KEPT * max(effort, 1))),
+        (np.outer(errors, [0.8, 0.5, 0.35]), 200, round(16 * effort)),
+        (np.geomspace(0.35 * errors, 0.4, 5).T.copy(), 500, round(_KEPT * max(effort, 1))),
     )
     for tolerances, probes, kept in stages:
-        promises = align(surfaces, *sides, poses, tolerances, probes, GLANCE)
-        poses = poses[distinct(moving, poses, promises, kept)]
-    return poses
+        trials = [
+            Trial(moving, fixed, poses[distinct(moving, poses, promises, kept)])
+            for (moving, fixed, poses), promises in zip(
+                trials, searcher.glance(trials, tolerances, probes), strict=True
+            )
+        ]
+    return trials
 
 
 def tighten(moving: Body, fixed: Body, poses: np.ndarray, finely: bool) -> np.ndarray:

@@ -27,6 +27,7 @@ from ff_ros.assembly.models import (
 from ff_ros.assembly.pins import apply_pins, check_hints
 from ff_ros.assembly.report import Frames, report
 from ff_ros.assembly.result import Assembly, Pin
+from ff_ros.assembly.searcher import BatchedSearcher, Searcher
 from ff_ros.assembly.settings import AssemblySettings
 from ff_ros.assembly.surfaces import Cloud, prepare_surfaces
 from ff_ros.errors import InputError
@@ -73,8 +74,10 @@ class Assembler:
             puzzle = Agglomeration(Pieces(surfaces, settings.seed, pool.map), self.verifier.judge, pool.map, banned)
             apply_pins(puzzle, pins, frames, settings.seed)
 
-            geometry = GeometricProposer(settings.effort, settings.seed, pool.map)
-            diffusion = DiffusionProposer(lambda: self.denoiser, settings.seed)
+            on_gpu = self.device.type == "cuda"
+            searcher = BatchedSearcher(pool.map, surfaces, self.device) if on_gpu else Searcher(pool.map)
+            geometry = GeometricProposer(settings.effort, settings.seed, searcher)
+            diffusion = DiffusionProposer(lambda: self.denoiser, settings.seed, searcher)
             proposers: dict[str, list[Proposer]] = {"denoiser": [diffusion], "both": [geometry, diffusion]}
             puzzle.run(proposers.get(settings.proposals, [geometry]), settings.rounds, settings.min_confidence)
 

@@ -202,7 +202,7 @@ def figurine(rng: Generator) -> list[Part]:
         parts.append(rod(face, face + head * (rng.uniform(0.7, 1.3), 0, -0.2), rng.uniform(0.3, 0.6) * head[2], 0.7))
     if rng.random() < 0.5:
         parts.append(rod(body * (-0.7, 0, 0), body * (-1.1, 0, rng.uniform(-0.5, 1.5)), rng.uniform(0.08, 0.25), 0.6))
-    limbs = []
+    limbs: list[tuple] = []  # root, reach and radius
     if rng.random() < 0.5:
         limbs.append((face + head * (0, 0.5, 0.5), head * (0, rng.uniform(0, 0.6), rng.uniform(0, 0.9)), 0.3 * head[1]))
     if rng.random() < 0.7:

@@ -120,6 +120,18 @@ def test_moving_each_fragment_to_its_goal_mends_the_object(client, puzzle):
     assert second["clear"] and second["confidence"] > 0.9 and len(answer["markers"].markers) == 1 + 3 + 2
 
 
+def test_each_fragment_and_its_goal_are_frames(client, puzzle):
+    heard = []
+    client.node.create_subscription(pytest.importorskip("tf2_msgs.msg").TFMessage, "/tf", heard.append, 10)
+    table = shifted(fragments_table(puzzle), 0.5)
+    goals = client.solve(table)["goal_poses"].poses
+    client.until(lambda: heard or client.send(table))
+    frames = {each.child_frame_id: each for each in heard[-1].transforms}
+    assert frames.keys() == {f"assembly_test/fragment_{key}{end}" for key in (1, 2, 3) for end in ("", "_goal")}
+    goal = frames["assembly_test/fragment_2_goal"]
+    assert goal.header.frame_id == "table" and goal.transform.translation.x == goals[1].position.x
+
+
 def test_it_solves_on_a_change_or_a_trigger_but_not_on_a_repeat(client, puzzle):
     table = shifted(fragments_table(puzzle), 0.1)
     client.solve(table)

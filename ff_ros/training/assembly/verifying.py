@@ -16,6 +16,7 @@ from tqdm import tqdm
 from ff_ros.assembly.diffusion import DiffusionProposer
 from ff_ros.assembly.matching import GeometricProposer
 from ff_ros.assembly.models import Preset, read_denoiser, read_normals, write_network
+from ff_ros.assembly.searcher import Searcher
 from ff_ros.assembly.verifier import Verifier
 from ff_ros.atomic import replacing
 from ff_ros.simulation.fracture_scans import PieceSource, random_puzzle
@@ -35,7 +36,9 @@ def gather_examples(source: PieceSource, puzzles: int, folder: Path, seed: int, 
             puzzle = random_puzzle(np.random.default_rng((seed, number)), source)
             # The denoiser's wrong poses are wrong in other ways than geometry's, and the verifier must know both.
             proposer = (
-                GeometricProposer(0.7, number, map) if number % 3 else DiffusionProposer(lambda: denoiser, number)
+                GeometricProposer(0.7, number, Searcher())
+                if number % 3
+                else DiffusionProposer(lambda: denoiser, number, Searcher())
             )
             tokens, labels = labelled_joins(puzzle, normals.estimate, proposer, number)
             with replacing(path) as draft:
