@@ -26,6 +26,12 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cuda" or "avx512_bf16" in _cpu_info()
 
 
+def inference_precision(device: torch.device) -> torch.dtype:
+    if device.type == "cuda":
+        return torch.float16
+    return torch.bfloat16 if has_bfloat16(device) else torch.float32
+
+
 def describe(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)

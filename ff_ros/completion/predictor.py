@@ -1,5 +1,6 @@
 """Occupancy for a batch of observations: evidence, denoiser and sampler, all on one device."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from ff_ros.completion.evidence import Sightings, batched, evidence_of, sight
 from ff_ros.completion.grid import Grid, place_grid
 from ff_ros.completion.model import Model
 from ff_ros.completion.observation import Observation
+from ff_ros.hardware import inference_precision
 
 BATCH = 8
 MOST_GROWTHS = 2
@@ -33,7 +35,8 @@ class Occupancy:
 class Predictor:
     def __init__(self, model: Model, device: torch.device) -> None:
         self.spec, self._device = model.spec, device
-        self._network = model.network.to(device, memory_format=torch.channels_last_3d).eval()  # type: ignore[call-overload]
+        self._precision, self._network = inference_precision(device), copy.deepcopy(model.network).eval()
+        self._network.to(device, self._precision, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
         self._replayed = Replayed(self._from_tensors, device) if device.type == "cuda" else None
 
     def predict(self, observations: Sequence[Observation], steps: int, seed: int = 0) -> list[Occupancy]:
@@ -70,5 +73,6 @@ class Predictor:
         return (plain + mirrored.flip(1)) / 2
 
     def _denoise(self, evidence: Tensor, noisy: Tensor, snr: Tensor) -> Tensor:
-        with torch.autocast(self._device.type, torch.float16, enabled=evidence.is_cuda, cache_enabled=False):
-            return self._network(evidence, noisy, snr)
+        halved = self._precision != torch.float32
+        with torch.autocast(self._device.type, self._precision if halved else None, halved, cache_enabled=False):
+            return self._network(evidence.to(self._precision), noisy.to(self._precision), snr)

@@ -8,7 +8,8 @@ def at_most(values: np.ndarray, count: int) -> np.ndarray:
     """A well-spread, repeatable subset. Golden-ratio steps cannot fall in with an image's rows."""
     if len(values) <= count:
         return values
-    return values[(np.arange(count) * 0.6180339887498949 % 1 * len(values)).astype(int)]
+    turns = np.arange(count) * 0.6180339887498949
+    return values.take(((turns - np.floor(turns)) * len(values)).astype(int), axis=0)
 
 
 def thin(points: np.ndarray, spacing: float) -> np.ndarray:

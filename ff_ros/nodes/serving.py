@@ -6,6 +6,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -46,7 +47,9 @@ class ServingNode(LifecycleNode):
         self.active = False
         self._listeners: list[Listener] = []
         self._outputs: list[Any] = []
-        self._worker: threading.Thread | None = None
+        # Set-up runs there too. Each thread that calls torch gets its own team, and a second team slows both by half.
+        self._worker = ThreadPoolExecutor(1)
+        self._working: Future | None = None
         self._logged: dict[str, float] = {}
         self._fault, self._fault_time, self._set_up_fault = "", -REMEMBER_FAULT_S, ""
         self._declare_settings()
@@ -104,7 +107,7 @@ class ServingNode(LifecycleNode):
     def on_configure(self, _state: LifecycleState) -> TransitionCallbackReturn:
         try:
             self.settings = self.settings_class.checked(self._parameter_values())
-            self.set_up()
+            self._worker.submit(self.set_up).result()
         except Exception as error:  # rclpy would swallow it without a word
             self._set_up_fault = str(error)
             self.get_logger().error(str(error) if isinstance(error, InputError | OSError) else traceback.format_exc())
@@ -115,14 +118,13 @@ class ServingNode(LifecycleNode):
 
     def on_activate(self, _state: LifecycleState) -> TransitionCallbackReturn:
         self.active = True
-        self._worker = threading.Thread(target=self._work, daemon=True)
-        self._worker.start()
+        self._working = self._worker.submit(self._work)
         return TransitionCallbackReturn.SUCCESS
 
     def on_deactivate(self, _state: LifecycleState) -> TransitionCallbackReturn:
         self.active = False
-        if self._worker:
-            self._worker.join()
+        if self._working:
+            self._working.result()
         return TransitionCallbackReturn.SUCCESS
 
     def on_cleanup(self, _state: LifecycleState) -> TransitionCallbackReturn:

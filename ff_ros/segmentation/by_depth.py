@@ -8,6 +8,7 @@ import torch
 
 from ff_ros.geometry.camera import depth_tolerance
 from ff_ros.geometry.frame import Frame
+from ff_ros.hardware import inference_precision
 from ff_ros.model_file import SHIPPED
 from ff_ros.segmentation.grouping import HABIT, group
 from ff_ros.segmentation.masks import Masks, carried, enlarged
@@ -22,8 +23,9 @@ LEAST_SCORE = 0.6
 
 class DepthSegmenter:
     def __init__(self, weights: Path | None, device: torch.device) -> None:
-        self._device = device
-        self._network = SegmentationNetwork.read(weights or SHIPPED / "segmentation.safetensors").to(device)
+        self._device, self._precision = device, inference_precision(device)
+        self._network = SegmentationNetwork.read(weights or SHIPPED / "segmentation.safetensors")
+        self._network.to(device, self._precision)
         self._last: tuple[np.ndarray, Frame] | None = None
 
     def forget(self) -> None:
@@ -33,9 +35,9 @@ class DepthSegmenter:
         step = max(1, int(math.sqrt(frame.depth.size / NETWORK_PIXELS) + 0.3))
         depth, camera = np.ascontiguousarray(frame.depth[::step, ::step]), frame.camera.decimated(step)
         with torch.inference_mode():
-            logits, pair_logits = self._network(features_of(depth, camera, self._device)[None])
-            chance = logits[0].sigmoid().cpu().numpy()
-            together = pair_logits[0].sigmoid().permute(1, 2, 0).contiguous().cpu().numpy()
+            logits, pair_logits = self._network(features_of(depth, camera, self._device)[None].to(self._precision))
+            chance = logits[0].float().sigmoid().cpu().numpy()
+            together = pair_logits[0].float().sigmoid().permute(1, 2, 0).contiguous().cpu().numpy()
         small = Frame(depth[::2, ::2], camera.decimated(2), world_from_sensor=frame.world_from_optical)
         before = carried(*self._last, small) if self._last else np.zeros(small.depth.shape, np.int32)
         was_object = (before > 0).repeat(2, 0).repeat(2, 1)[: camera.height, : camera.width]
