@@ -14,7 +14,7 @@ from ff_ros.cli.training_options import positive_int
 if TYPE_CHECKING:
     from ff_ros.evaluation.timing import Timing
 
-PARTS = ("python", "paper", "node", "commands")
+PARTS = ("python", "assembly", "paper", "node", "commands")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     hardware, timings = describe(choose_device(arguments.device)), []
     print(hardware)
-    for timing in _timings(arguments, arguments.only or PARTS[: 4 if arguments.full else 3]):
+    for timing in _timings(arguments, arguments.only or (PARTS if arguments.full else PARTS[:-1])):
         print(timing, flush=True)
         timings.append(asdict(timing))
     if arguments.json:
@@ -40,21 +40,25 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _timings(arguments: argparse.Namespace, parts: tuple[str, ...]) -> Iterator["Timing"]:
-    from ff_ros.evaluation import speed
+    from ff_ros.evaluation import assembly_speed, command_speed, speed
     from ff_ros.nodes.loopback import local_node
     from ff_ros.pipeline import Pipeline
 
     pipeline = Pipeline(device=arguments.device)
     if "python" in parts:
         yield from speed.python_timings(pipeline, arguments.repeats, arguments.full)
+    if "assembly" in parts:
+        yield from assembly_speed.assembly_timings(arguments.device, arguments.repeats, arguments.full)
     if "paper" in parts:
         yield from speed.paper_timings(pipeline, arguments.repeats)
     if "node" in parts and not importlib.util.find_spec("rclpy"):
         print("The node is not timed, since ROS 2 is not installed.")
     elif "node" in parts:
         with local_node("bench", "/ff_ros_bench") as node:
+            from ff_ros.nodes.assembly_speed import assembly_node_timings
             from ff_ros.nodes.speed import node_timings
 
             yield from node_timings(node, arguments.device, arguments.repeats, arguments.full)
+            yield from assembly_node_timings(node, arguments.device, arguments.full)
     if "commands" in parts:
-        yield from speed.command_timings(arguments.device)
+        yield from command_speed.command_timings(arguments.device)

@@ -28,6 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     from ff_ros.assembly import Assembler
     from ff_ros.evaluation.assembly import denoiser_against_chance, fragments_of, score_assembly, unseen_puzzle
+    from ff_ros.evaluation.assembly_speed import bench_puzzle
     from ff_ros.hardware import describe
     from ff_ros.simulation.fracture_scans import broken_object
 
@@ -37,11 +38,9 @@ def run(arguments: argparse.Namespace) -> int:
             print(f"{name}: part accuracy {score.part_accuracy:.3f}, {score.shift:.3f} lengths from home")
         return 0
     assembler(fragments_of(broken_object(3, 6000, seed=0)))  # compiles, so that the timings do not
-    scores, seconds, points = [], [], max(80_000, 4000 * arguments.pieces)
+    scores, seconds = [], []
     for seed in range(arguments.puzzles):
-        puzzle = (
-            unseen_puzzle(seed) if arguments.mixed else broken_object(arguments.pieces, points, seed, arguments.wall)
-        )
+        puzzle = unseen_puzzle(seed) if arguments.mixed else bench_puzzle(arguments.pieces, seed, arguments.wall)
         assembly = assembler(fragments_of(puzzle))
         scores.append(score_assembly(puzzle, assembly))
         seconds.append(assembly.seconds)

@@ -16,9 +16,9 @@ COMMANDS = {
     "train": "train completion on shapes, or tune it on your own recordings",
     "train segmentation": "train the depth segmenter on simulated scenes",
     "train assembly": "train the assembly networks",
-    "bench": "time completion, stage by stage",
+    "bench": "time completion and assembly, beside baselines",
     "bench accuracy": "score completion on hard simulated scenes",
-    "bench assembly": "time assembly",
+    "bench assembly": "score assembly on simulated fractures",
 }
 INTERRUPTED = 130
 

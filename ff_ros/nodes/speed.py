@@ -4,12 +4,13 @@ import subprocess
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 
-from ff_ros.evaluation.speed import bench_frame
+from ff_ros.evaluation.speed import SIZES, bench_frame, large_cloud
 from ff_ros.evaluation.timing import Timing, timed
 from ff_ros.io.camera_messages import camera_messages
 from ff_ros.io.clouds import table_of
@@ -21,39 +22,38 @@ def node_timings(node: Node, device: str, repeats: int, full: bool) -> Iterator[
     kinds = {"camera_info": CameraInfo, "depth": Image, "points": PointCloud2}
     publishers = {topic: node.create_publisher(kind, topic, 2) for topic, kind in kinds.items()}
     received: list[Any] = []
-    answers = node.create_subscription(PointCloud2, "completion/objects", received.append, 2)
+    node.create_subscription(PointCloud2, "completion/objects", received.append, 2)
     clock = [1e6]
 
-    def ask(sent: dict[str, Any], still: bool = False) -> None:
-        clock[0] += 0.1 if still else -1  # a step back in time makes the node forget its objects
-        received.clear()
+    def send(sent: dict[str, Any], step_s: float) -> None:
+        clock[0] += step_s
         for topic, message in sent.items():
             message.header = messages.header(messages.time(clock[0]), "camera")
             publishers[topic].publish(message)
-        spin_until(node, lambda: received, process, 60)
+
+    def ask(sent: dict[str, Any], still: bool = False) -> None:
+        received.clear()
+        send(sent, 0.1 if still else -1)  # a step back in time makes the node forget its objects
+        stamp = messages.time(clock[0])
+        spin_until(node, lambda: received and received[-1].header.stamp == stamp, process, 60)
 
     def depth_messages(*size: int) -> dict[str, Any]:
         return camera_messages(messages, replace(bench_frame(*size), color=None), messages.header(messages.time(0), ""))
 
     vga, frame, began = depth_messages(), bench_frame(), time.perf_counter()
     with node_process("completion", node.get_namespace(), {"device": device}, log=subprocess.DEVNULL) as process:
-        spin_until(
-            node,
-            lambda: (
-                node.count_publishers(answers.topic_name)
-                and all(each.get_subscription_count() for each in publishers.values())
-            ),
-            process,
-        )
-        ask(vga)
+        camera = node.create_timer(0.1, partial(send, vga, 0.1))
+        spin_until(node, lambda: received, process)
+        node.destroy_timer(camera)
         yield Timing("node, start to first result", 1000 * (time.perf_counter() - began))
         yield timed("node, 640x480, 5 new objects", lambda: ask(vga), repeats)
         still = timed("node, 640x480, 5 still objects", lambda: ask(vga, still=True), repeats)
         yield replace(still, parts={"peak MB": peak_memory_mb(process)})
         if full:
-            cloud = messages.cloud(
-                vga["depth"].header, table_of({"x y z": frame.points.reshape(-1, 3)}).reshape(frame.depth.shape)
-            )
-            yield timed("node, organised cloud, 5 new objects", lambda: ask({"points": cloud}), repeats)
-            large = depth_messages(1920, 1080)
-            yield timed("node, 1920x1080, 5 new objects", lambda: ask(large), repeats)
+            for width, height, objects in SIZES[1:]:
+                sent = depth_messages(width, height, objects)
+                yield timed(f"node, {width}x{height}, {objects} new objects", partial(ask, sent), repeats)
+            for kind, points in ("organised", frame.points), ("unorganised", large_cloud()):
+                table = table_of({"x y z": points.reshape(-1, 3)}).reshape(points.shape[:-1])
+                sent = {"points": messages.cloud(vga["depth"].header, table)}
+                yield timed(f"node, {kind} cloud of {table.size:,} points", partial(ask, sent), repeats)
