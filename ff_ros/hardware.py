@@ -26,6 +26,10 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cuda" or "avx512_bf16" in _cpu_info()
 
 
+def training_precision(device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device))
+
+
 def inference_precision(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         return torch.float16

@@ -2,10 +2,10 @@
 
 import argparse
 import sys
-from collections import Counter
 from pathlib import Path
 
 from ff_ros.assembly.settings import AssemblyNodeSettings, AssemblySettings
+from ff_ros.cli.result_folders import result_folders
 from ff_ros.cli.settings_options import add_settings_arguments, settings_from
 from ff_ros.errors import InputError
 
@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     settings = settings_from(arguments, AssemblyNodeSettings, "assembly")
     pins = [Pin(*pair) for pair in arguments.pinned] + (read_pins(arguments.pins) if arguments.pins else [])
-    outs = _result_folders(arguments.folders, arguments.out)
+    outs = _folders_for(arguments.folders, arguments.out)
     assembler, failures = Assembler(settings), 0
     for folder, out in zip(arguments.folders, outs, strict=True):
         try:
@@ -61,12 +61,9 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if failures else 0
 
 
-def _result_folders(folders: list[Path], out: Path) -> list[Path]:
+def _folders_for(folders: list[Path], out: Path) -> list[Path]:
     inputs = [folder.resolve() for folder in folders]
-    name, count = Counter(folder.name for folder in inputs).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"{count} folders are called {name!r}, and their results would overwrite each other")
-    outs = [out.expanduser() / folder.name for folder in inputs]
+    outs = result_folders([folder.name for folder in inputs], out)
     if clash := next((each for each in outs if each.resolve() in inputs), None):
         raise InputError(f"results in {clash} would pass for pieces on the next run; choose another --out")
     return outs

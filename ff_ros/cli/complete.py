@@ -2,10 +2,10 @@
 
 import argparse
 import sys
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from ff_ros.cli.result_folders import result_folders
 from ff_ros.cli.settings_options import add_settings_arguments, settings_from
 from ff_ros.errors import InputError
 from ff_ros.settings import NodeSettings, PipelineSettings
@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     settings = settings_from(arguments, NodeSettings, "completion")
     inputs = [path for given in arguments.inputs for path in frame_folders(given) or [given]]
-    folders = result_folders(inputs, arguments.out)
+    folders = _folders_for(inputs, arguments.out)
     pipeline, failures = Pipeline(settings), 0
     for index, (path, folder) in enumerate(zip(inputs, folders, strict=True)):
         try:
@@ -47,13 +47,10 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if failures else 0
 
 
-def result_folders(inputs: list[Path], out: Path) -> list[Path]:
+def _folders_for(inputs: list[Path], out: Path) -> list[Path]:
     """A folder for each input, refusing any that would overwrite another result or an input."""
     names = [path.resolve().name if path.is_dir() else path.stem for path in inputs]
-    name, count = Counter(names).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"{count} inputs are called {name!r}, and their results would overwrite each other")
-    folders = [out.expanduser() / name for name in names]
+    folders = result_folders(names, out)
     if clash := next((folder for folder in folders if (folder / "depth.png").exists()), None):
         raise InputError(f"{clash} is a frame folder, and results would overwrite its labels; choose another --out")
     return folders

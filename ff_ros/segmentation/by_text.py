@@ -1,7 +1,6 @@
 """Instance masks of the things that a prompt names."""
 
-import threading
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -24,6 +23,7 @@ class TextSegmenter:
     def __init__(self, settings: PipelineSettings, device: torch.device, live: bool) -> None:
         self._settings, self._device, self._live = settings, device, live
         self._model: TextModel | None = None
+        self._background = ThreadPoolExecutor(1)  # exit waits for it; a daemon thread inside torch would abort Python
         self._running: Future[tuple[str, Frame, Masks]] | None = None
         self._latest: tuple[str, Frame, Masks] | None = None
         self._outdated = False
@@ -47,19 +47,11 @@ class TextSegmenter:
             finished, outdated, self._running, self._outdated = self._running, self._outdated, None, False
             self._latest = None if outdated else finished.result()
         if self._running is None:
-            self._running = Future()
-            # A daemon thread, since a pool's would hold up Ctrl-C until the model had finished.
-            threading.Thread(target=self._work, args=(self._running, frame, prompt), daemon=True).start()
+            self._running = self._background.submit(lambda: (prompt, frame, self._detect(frame, prompt)))
         if self._latest is None or self._latest[0] != prompt:
             return Masks(np.zeros(frame.depth.shape, np.int32), -np.inf)
         _, then, masks = self._latest
         return replace(masks, labels=carried(masks.labels, then, frame))
-
-    def _work(self, answer: Future, frame: Frame, prompt: str) -> None:
-        try:
-            answer.set_result((prompt, frame, self._detect(frame, prompt)))
-        except Exception as error:
-            answer.set_exception(error)
 
 
 def masks_of(detections: list[Detection], frame: Frame) -> Masks:

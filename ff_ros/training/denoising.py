@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ff_ros.completion.diffusion import add_noise, condition, training_levels
 from ff_ros.completion.model import Model
 from ff_ros.completion.spec import ModelSpec
-from ff_ros.hardware import has_bfloat16
+from ff_ros.hardware import training_precision
 from ff_ros.model_file import Run
 from ff_ros.training.loop import Batch, Plan, Seed, train
 
@@ -18,7 +18,7 @@ from ff_ros.training.loop import Batch, Plan, Seed, train
 def denoise(network: nn.Module, spec: ModelSpec, evidence: Tensor, clean: Tensor) -> Tensor:
     """The network's logits for `clean`, noised to random levels."""
     snr = training_levels(spec, len(clean)).to(clean.device)
-    with torch.autocast(clean.device.type, torch.bfloat16, enabled=has_bfloat16(clean.device)):
+    with training_precision(clean.device):
         return network(condition(evidence, spec), add_noise(clean, snr, torch.randn_like(clean)), snr).float()
 
 

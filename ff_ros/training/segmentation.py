@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from numpy.random import Generator
 from torch import Tensor, nn
 
+from ff_ros.hardware import training_precision
 from ff_ros.model_file import Run
 from ff_ros.segmentation.network import OFFSETS, SegmentationNetwork, features_of
 from ff_ros.simulation.filming import random_camera, random_scene
@@ -70,7 +71,8 @@ def _batches(size: int, seed: Seed) -> Iterator[tuple[Tensor, Tensor]]:
 
 def _loss(network: nn.Module, batch: tuple[Tensor, Tensor], _progress: float) -> Tensor:
     features, labels = (each.to(next(network.parameters()).device) for each in batch)
-    foreground, together = network(features)
+    with training_precision(features.device):
+        foreground, together = (logits.float() for logits in network(features))
     loss = F.binary_cross_entropy_with_logits(foreground, (labels > 0).float(), (labels != UNKNOWN).float())
     here, reach = labels[:, ::2, ::2], int(np.abs(OFFSETS).max())
     padded, (height, width) = F.pad(here, [reach] * 4), here.shape[1:]
