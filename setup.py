@@ -39,6 +39,7 @@ setup(
         "torch>=2.5",
         "tqdm>=4.60",
         "trimesh>=4.6",
+        "zstandard>=0.20",
     ],
     extras_require={
         "text": ["transformers>=5"],

@@ -391,7 +391,7 @@ def test_running_out_of_memory_costs_a_frame_and_not_the_node(ros):
         time.sleep(0.05)
     node.trigger_shutdown()
     node.destroy_node()
-    assert (node.drops.counts, node.served) == ({"out of memory; lower max_objects or samples": 2}, 1)
+    assert (node.diagnostics.drops.counts, node.served) == ({"out of memory; lower max_objects or samples": 2}, 1)
 
 
 def test_a_misspelt_parameter_stops_the_node_with_a_suggestion(ros):

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ff_ros.cli.bag_options import add_bag_arguments, replay_from
+from ff_ros.cli.settings_file import read_settings_file
 from ff_ros.cli.settings_options import add_settings_arguments, settings_from
 from ff_ros.errors import InputError
-from ff_ros.settings import NodeSettings, StreamSettings, read_settings_file
+from ff_ros.settings import NodeSettings, StreamSettings
 
 if TYPE_CHECKING:
     from ff_ros.evaluation.recording import Evaluation

@@ -5,7 +5,8 @@ from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import get_origin
 
-from ff_ros.settings import G, Group, read_settings_file
+from ff_ros.cli.settings_file import read_settings_file
+from ff_ros.settings import G, Group
 
 
 def add_settings_arguments(

@@ -52,7 +52,7 @@ def registered_poses(puzzle: Puzzle) -> np.ndarray:
         registration.CorrespondenceCheckerBasedOnEdgeLength(0.9),
         registration.CorrespondenceCheckerBasedOnDistance(1.5 * VOXEL),
     ]
-    costs, first_from_second = np.zeros((count, count)), {}
+    costs, first_from_second = np.zeros((count, count)), dict[tuple[int, int], np.ndarray]()
     for a, b in combinations(range(count), 2):
         (source, source_features), (target, target_features) = sources[b], targets[a]
         rough = registration.registration_ransac_based_on_feature_matching(

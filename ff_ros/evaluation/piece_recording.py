@@ -64,9 +64,8 @@ def against_truth(pieces: Sequence[Fragment], assembly: Assembly, truth: Mapping
     if len(known) < 2:
         return {}
     samples = [at_most(each.points, 1000) for each in known]
-    length = np.ptp(
-        np.concatenate([apply(truth[each.name], at) for each, at in zip(known, samples, strict=True)]), axis=0
-    ).max()
+    whole = np.concatenate([apply(truth[each.name], at) for each, at in zip(known, samples, strict=True)])
+    length = np.ptp(whole, axis=0).max()
 
     def normalised(poses: list[np.ndarray]) -> np.ndarray:
         return np.array(

@@ -88,9 +88,8 @@ def model_of(
             faces.append(start + (np.cumsum(kept) - 1)[fragment.faces[kept[fragment.faces].all(1)]])
         start += kept.sum()
     shared = [name for name in parts[0] if all(name in part for part in parts)]
-    return {name: np.concatenate([part[name] for part in parts]) for name in shared}, np.concatenate(
-        faces
-    ) if faces else None
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in shared}
+    return columns, np.concatenate(faces) if faces else None
 
 
 def save_assembly_picture(path: Path, assembly: Assembly) -> None:

@@ -17,7 +17,9 @@ from ff_ros.errors import InputError
 from ff_ros.io.clouds import decode_cloud
 from ff_ros.io.fragments import fragments_of_cloud
 from ff_ros.nodes.assembly_outputs import AssemblyOutputs
-from ff_ros.nodes.serving import Health, Job, ServingNode, run_node
+from ff_ros.nodes.diagnostics import Health
+from ff_ros.nodes.running import run_node
+from ff_ros.nodes.serving import Job, ServingNode
 from ff_ros.nodes.triggers import Triggers
 
 

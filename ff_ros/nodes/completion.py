@@ -13,10 +13,12 @@ from std_srvs.srv import SetBool, Trigger
 from ff_ros.errors import InputError
 from ff_ros.io.bundle import Bundle
 from ff_ros.io.stream import MAIN_ROLES, FrameStream
+from ff_ros.nodes.diagnostics import Health
 from ff_ros.nodes.messages import message_class, messages
 from ff_ros.nodes.outputs import Outputs
 from ff_ros.nodes.planning_scene import PlanningScene
-from ff_ros.nodes.serving import Health, Job, ServingNode, run_node
+from ff_ros.nodes.running import run_node
+from ff_ros.nodes.serving import Job, ServingNode
 from ff_ros.nodes.target import choose_target
 from ff_ros.nodes.triggers import Triggers
 from ff_ros.pipeline import Pipeline
@@ -56,7 +58,7 @@ class CompletionNode(ServingNode):
         self._figures: dict[str, object] = {}
         self._note = ""
         self._topics = {role: self.resolve_topic_name(role) for role in INPUTS}
-        self._stream = FrameStream(settings, self._topics, self.drop)
+        self._stream = FrameStream(settings, self._topics, self.diagnostics.drop)
         self._results = Outputs(self)
         self._scene = PlanningScene(self, self._results.prefix) if settings.moveit != "none" else None
         self._inputs = {role: self.listen(role, kinds, partial(self._store, role)) for role, kinds in INPUTS.items()}

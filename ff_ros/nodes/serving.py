@@ -1,36 +1,28 @@
-"""What our nodes share: settings as parameters, a lifecycle, one worker thread, and diagnostics."""
+"""What our nodes share: a lifecycle around their settings, inputs, outputs and one worker thread."""
 
-import os
-import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import rclpy
 import torch
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from diagnostic_msgs.msg import DiagnosticStatus
 from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
-from rclpy.executors import ExternalShutdownException
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from rclpy.parameter import Parameter
 
-from ff_ros.drops import Drops
 from ff_ros.errors import InputError
+from ff_ros.nodes.diagnostics import Diagnostics, Health
 from ff_ros.nodes.listener import Listener
 from ff_ros.settings import Group
 
 Job = Callable[[], None]
-Health = tuple[bytes, str]
 
 TICK_S = 0.1
 POLL_S = 0.02  # the worker also looks for work unprompted, since waiting alone can make a frame ready
-REPEAT_LOG_S = 10.0
-REMEMBER_FAULT_S = 3.0
 
 
 class ServingNode(LifecycleNode):
@@ -42,7 +34,7 @@ class ServingNode(LifecycleNode):
     def __init__(self, name: str) -> None:
         super().__init__(name, automatically_declare_parameters_from_overrides=True)
         self.lock = threading.Condition()
-        self.drops, self.served = Drops(), 0
+        self.diagnostics, self.served = Diagnostics(self), 0
         self.settings: Any = None
         self.active = False
         self._listeners: list[Listener] = []
@@ -50,11 +42,9 @@ class ServingNode(LifecycleNode):
         # Set-up runs there too. Each thread that calls torch gets its own team, and a second team slows both by half.
         self._worker = ThreadPoolExecutor(1)
         self._working: Future | None = None
-        self._logged: dict[str, float] = {}
-        self._fault, self._fault_time, self._set_up_fault = "", -REMEMBER_FAULT_S, ""
+        self._set_up_fault = ""
         self._declare_settings()
         self.add_on_set_parameters_callback(self._on_parameters)
-        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         # Wall time: diagnostics matter most when /clock is what is missing.
         steady = rclpy.clock.Clock(clock_type=rclpy.clock.ClockType.STEADY_TIME)
         self.create_timer(1.0, self._report, clock=steady)
@@ -91,18 +81,6 @@ class ServingNode(LifecycleNode):
             return Output(self, None)
         self._outputs.append(self.create_publisher(kind, topic, depth))
         return Output(self, self._outputs[-1])
-
-    def drop(self, reason: str) -> None:
-        self._fault, self._fault_time = reason, time.monotonic()
-        self.warn(f"dropped a frame: {reason}", kind=self.drops.add(reason))
-
-    def warn(self, text: str, kind: str = "") -> None:
-        """Logs each kind at most once in REPEAT_LOG_S."""
-        now = time.monotonic()
-        self._logged = {each: then for each, then in list(self._logged.items()) if now - then < REPEAT_LOG_S}
-        if (kind or text) not in self._logged:
-            self._logged[kind or text] = now
-            self.get_logger().warning(text)
 
     def on_configure(self, _state: LifecycleState) -> TransitionCallbackReturn:
         try:
@@ -181,14 +159,14 @@ class ServingNode(LifecycleNode):
         try:
             job()
         except InputError as error:
-            self.drop(str(error))
+            self.diagnostics.drop(str(error))
         except (torch.OutOfMemoryError, MemoryError):
             torch.cuda.empty_cache()
-            self.drop("out of memory; lower max_objects or samples")
+            self.diagnostics.drop("out of memory; lower max_objects or samples")
         except Exception as error:
             if rclpy.ok():
-                self.drop(f"internal error: {error!r}")
-                self.warn(traceback.format_exc(), kind="traceback")
+                self.diagnostics.drop(f"internal error: {error!r}")
+                self.diagnostics.warn(traceback.format_exc(), kind="traceback")
 
     def _tick(self) -> None:
         for listener in self._listeners:
@@ -208,19 +186,11 @@ class ServingNode(LifecycleNode):
                 (level, text), figures = self.health()
             if fault := next((each.fault for each in self._listeners if each.fault), ""):
                 level, text = DiagnosticStatus.ERROR, fault
-            if time.monotonic() - self._fault_time < REMEMBER_FAULT_S:
-                level, text = DiagnosticStatus.ERROR, self._fault
+            if fault := self.diagnostics.recent_drop:
+                level, text = DiagnosticStatus.ERROR, fault
             elif level != DiagnosticStatus.OK:
-                self.warn(text, kind="health")
-        figures = {"served": self.served, "dropped": self.drops.total} | figures
-        figures |= {f"dropped: {reason}": count for reason, count in self.drops.counts.items()}
-        values = [KeyValue(key=key, value=str(value)) for key, value in figures.items()]
-        name = self.get_fully_qualified_name().lstrip("/")
-        report = DiagnosticArray(
-            status=[DiagnosticStatus(level=level, name=name, message=text, hardware_id="ff_ros", values=values)]
-        )
-        report.header.stamp = self.get_clock().now().to_msg()
-        self._diagnostics.publish(report)
+                self.diagnostics.warn(text, kind="health")
+        self.diagnostics.publish((level, text), self.served, figures)
 
 
 @dataclass(frozen=True)
@@ -236,27 +206,3 @@ class Output:
         """Send what `build` returns, unless that is None. It is called only if someone listens."""
         if self.listeners and (message := build()) is not None:
             self.publisher.publish(message)
-
-
-def run_node(kind: Callable[[], ServingNode]) -> None:
-    """Spin until Ctrl-C. A node that should start itself and cannot ends with status 1."""
-    status = 0
-    rclpy.init()
-    with suppress(KeyboardInterrupt, ExternalShutdownException):
-        node = kind()
-        if not node.has_parameter("autostart") or node.get_parameter("autostart").value:
-            status = int(node.trigger_configure() != TransitionCallbackReturn.SUCCESS)
-            if not status:
-                node.trigger_activate()
-        try:
-            if not status:
-                rclpy.spin(node)
-        except Exception:
-            if rclpy.ok():  # otherwise Ctrl-C closed the context under a callback
-                raise
-        finally:
-            node.active = False
-            node.destroy_node()
-    rclpy.try_shutdown()
-    sys.stdout.flush()
-    os._exit(status)  # a normal exit would abort on a worker that is still inside torch

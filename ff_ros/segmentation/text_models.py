@@ -48,9 +48,8 @@ class DetectorWithSam:
     @torch.inference_mode()
     def detect(self, color: np.ndarray, prompt: str, min_score: float) -> list[Detection]:
         find = self._boxes_by_text if self._reads_text else self._boxes_by_class
-        boxes = sorted(find(Image.fromarray(color), phrases_of(prompt), min_score), key=lambda box: -box[1])[
-            :MOST_BOXES
-        ]
+        found = find(Image.fromarray(color), phrases_of(prompt), min_score)
+        boxes = sorted(found, key=lambda box: -box[1])[:MOST_BOXES]
         if not boxes:
             return []
         masks = self._masks(color, torch.stack([corners for _, _, corners in boxes]))
@@ -75,15 +74,9 @@ class DetectorWithSam:
                 f"this detector has no class {unknown[0]!r}; it has {', '.join(sorted({*classes.values()}))}"
             )
         outputs = self._detector(**self._prepare(images=image, return_tensors="pt").to(self._device))
-        found = self._prepare.post_process_object_detection(outputs, threshold=least, target_sizes=[image.size[::-1]])[
-            0
-        ]
-        boxes = zip(
-            [classes[index] for index in found["labels"].tolist()],
-            found["scores"].tolist(),
-            found["boxes"],
-            strict=True,
-        )
+        (found,) = self._prepare.post_process_object_detection(outputs, least, target_sizes=[image.size[::-1]])
+        names = [classes[index] for index in found["labels"].tolist()]
+        boxes = zip(names, found["scores"].tolist(), found["boxes"], strict=True)
         return [box for box in boxes if box[0] in wanted]
 
     def _masks(self, color: np.ndarray, boxes: torch.Tensor) -> np.ndarray:

@@ -54,9 +54,8 @@ class Track:
         contradicted = max(verdict.seen_through.mean() for verdict in (now, *then)) > MOVED_SHARE
         shifted = alike.max() > NEW_ANGLE and closest.on_surface.any()
         shifted = shifted and abs(np.median(closest.gap[closest.on_surface])) > SHIFTED_M
-        disowned = (
-            now.on_surface & (view.labels[now.pixels] != view.label)
-        ).sum() > DISOWNED_SHARE * now.on_surface.sum()
+        in_other_masks = now.on_surface & (view.labels[now.pixels] != view.label)
+        disowned = in_other_masks.sum() > DISOWNED_SHARE * now.on_surface.sum()
         if contradicted or shifted or disowned:
             return Observation((view,), support)
 

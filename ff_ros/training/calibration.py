@@ -36,9 +36,8 @@ def calibrated(model: Model, source: ShapeSource, device: torch.device, objects:
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         logits = x @ weights
-        return np.mean(np.logaddexp(0, logits) - y * logits) + 1e-4 * weights @ weights, x.T @ (
-            expit(logits) - y
-        ) / len(y) + 2e-4 * weights
+        gradient = x.T @ (expit(logits) - y) / len(y) + 2e-4 * weights
+        return np.mean(np.logaddexp(0, logits) - y * logits) + 1e-4 * weights @ weights, gradient
 
     weights = minimize(loss, np.zeros(x.shape[1]), jac=True).x
     return replace(model, spec=model.spec.model_copy(update={"calibration": tuple(weights.round(4).tolist())}))

@@ -60,9 +60,8 @@ def denoising_loss(denoiser: Any, batch: tuple[Tensor, Tensor], _progress: float
     clouds, centres = (each.to(device) for each in batch)
     puzzles, pieces = centres.shape[:2]
     # Mirrored and stretched, an object is another that breaks just as well.
-    stretch = (1 + 0.1 * torch.randn(puzzles, 1, 1, 3, device=device)) * torch.randn(
-        puzzles, 1, 1, 3, device=device
-    ).sign()
+    sizes, sides = torch.randn(2, puzzles, 1, 1, 3, device=device)
+    stretch = (1 + 0.1 * sizes) * sides.sign()
     clouds = torch.cat([clouds[..., :3] * stretch, normalize(clouds[..., 3:6] / stretch, dim=-1), clouds[..., 6:]], -1)
     centres = centres * stretch[:, 0]
 
