@@ -48,7 +48,12 @@ class Fragment:
             points, normals = mesh.sample(mesh_points, int(rng.integers(2**31)))
             chosen = rng.permutation(mesh_points)
         else:
-            points, normals = self.points, np.zeros_like(self.points) if self.normals is None else self.normals
+            # A completed shape's normals are those of its smooth model, which lacks the bumps that tell breaks apart.
+            is_completed = self.measured is not None and not self.measured.all()
+            points, normals = (
+                self.points,
+                np.zeros_like(self.points) if self.normals is None or is_completed else self.normals,
+            )
             chosen = rng.permutation(np.flatnonzero(usable))[:_MOST_POINTS]
         points, normals = points[chosen].astype(float), normals[chosen].astype(float)
         distinct = np.sort(np.unique(points @ rng.normal(size=3), return_index=True)[1])

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from ff_ros.assembly import Assembler, AssemblySettings, Fragment, Pin, plan_placement
 from ff_ros.errors import InputError
 from ff_ros.evaluation.assembly import fragments_of, score_assembly
-from ff_ros.geometry.transforms import apply, rigid
+from ff_ros.geometry.transforms import apply, rigid, unit
 from ff_ros.simulation.fracture_scans import Puzzle, Scanner, broken_object, pose_error
 
 
@@ -182,6 +182,14 @@ def test_flipped_or_unoriented_normals_and_wild_points_are_put_right(assembler, 
     )
     fragments[2] = replace(fragments[2], points=np.vstack([fragments[2].points[:-2], [1e6, 0, 0], [np.inf, 0, 0]]))
     assert score_assembly(puzzle, assembler(fragments)).strict == 1
+
+
+def test_a_completed_shapes_smooth_normals_are_fitted_afresh(assembler, puzzle):
+    completed = [
+        Fragment(each.name, each.points, unit(each.points), measured=np.arange(len(each.points)) % 10 > 0)
+        for each in fragments_of(puzzle)
+    ]
+    assert score_assembly(puzzle, assembler(completed)).right_joins == 4
 
 
 def test_inferred_points_are_no_evidence(assembler):
