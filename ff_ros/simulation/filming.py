@@ -79,7 +79,7 @@ def _in_surroundings(rng: Generator, layout: Scene, eye: np.ndarray, meshes: Mes
     if is_room(layout):
         return surrounded(rng, layout, eye)
     rise = eye[2] / np.linalg.norm(eye[:2] - layout.footprint()[0][:2])
-    if rise < 0.55 and rng.random() < 0.3:
+    if rise < 0.55 and rng.random() < 0.4:
         return shelved(rng, layout, eye)
     if rise > 1.1 and rng.random() < 0.4:
         return toted(rng, layout, eye)

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
-from ff_ros.geometry.transforms import rigid, shift, turn_about_z
+from ff_ros.geometry.points import at_most
+from ff_ros.geometry.transforms import apply, inverted, rigid, shift, turn_about_z
 from ff_ros.simulation.objects.families import log_uniform
 from ff_ros.simulation.objects.parts import ALONG, Part
 from ff_ros.simulation.objects.shapes import ShapeSource, shape_of_parts
@@ -14,22 +15,52 @@ from ff_ros.simulation.scene import Placed, Scene, Slab, floor_at, stand
 from ff_ros.simulation.surroundings import TABLE_HALF_THICKNESS_M
 
 BOARD_HALF_THICKNESS_M = 0.01
+LEANING_SHARE = 0.5  # of a shelf's walls
 SMALLEST_TOTE_M = 0.16  # half its length; a smaller one is a box, and so an object
 
 
 def shelved(rng: Generator, scene: Scene, eye: np.ndarray) -> Scene:
-    """The scene on one board of a shelf that opens towards `eye`."""
-    centre, radius = scene.footprint()
+    """The scene in one bay of a shelf that opens towards `eye`, perhaps with flat things leaning on its walls."""
+    centre, _ = scene.footprint()
     away = centre - eye
     facing = rigid(turn_about_z(np.arctan2(away[1], away[0]) + rng.normal(0, 0.25)), centre)
-    deep = radius * rng.uniform(0.85, 1.1)
-    wide = radius * rng.uniform(0.8, 2)
-    pitch = scene.bounds()[1][2] + rng.uniform(0.05, 0.3)
-    thin = BOARD_HALF_THICKNESS_M
-    boards = [Slab((deep, wide, thin), facing @ shift(0, 0, level * pitch - thin)) for level in range(-2, 3)]
-    sides = [Slab((deep, thin, 2), facing @ shift(0, side * wide, 0)) for side in (-1, 1) if rng.random() < 0.7]
-    back = Slab((thin, wide + rng.choice([0, 5]), 3), facing @ shift(deep, 0, 0))
-    return replace(scene, slabs=[*boards, *sides, back, floor_at(-rng.uniform(0.5, 1.2))])
+    (front, right, _), (back, left, top) = scene.moved(inverted(facing)).bounds()
+    front, back = front - rng.uniform(0, 0.06), back + log_uniform(rng, 0.005, 0.15)
+    right, left = right - log_uniform(rng, 0.01, 0.3), left + log_uniform(rng, 0.01, 0.3)
+    facing = facing @ shift((front + back) / 2, (right + left) / 2, 0)
+    deep, wide, pitch = (back - front) / 2, (left - right) / 2, max(top, 0.12) + rng.uniform(0.03, 0.25)
+
+    thin, bays = rng.uniform(0.002, BOARD_HALF_THICKNESS_M), rng.choice([1, 3])
+    lip = rng.choice([0, rng.uniform(0.005, 0.02)])
+    slabs = [Slab((thin, bays * wide + rng.choice([0, 5]), 3), facing @ shift(deep + thin, 0, 0))]
+    for level in range(-2, 3):
+        slabs.append(Slab((deep, bays * wide, thin), facing @ shift(0, 0, level * pitch - thin)))
+        slabs.append(Slab((0.002, bays * wide, thin + lip), facing @ shift(-deep, 0, level * pitch - thin)))
+    feet = [facing @ shift(deep, 0, 0)]  # of the walls, with x pointing into each
+    if rng.random() < 0.8:
+        slabs += [Slab((deep, thin, 2), facing @ shift(0, n * (wide + thin), 0)) for n in range(-bays, bays + 1, 2)]
+        feet += [facing @ rigid(turn_about_z(side * np.pi / 2), (0, side * wide, 0)) for side in (-1, 1)]
+    if rng.random() < 0.4:  # posts
+        post = rng.uniform(0.01, 0.025)
+        slabs += [Slab((post, post, 2), facing @ shift(-deep, side * (wide + thin), 0)) for side in (-1, 1)]
+    for foot in feet:
+        if rng.random() < LEANING_SHARE:
+            scene = _with_leaning(rng, scene, foot, min(deep, wide), pitch)
+    return replace(scene, slabs=[*slabs, floor_at(-rng.uniform(0.5, 1.2))])
+
+
+def _with_leaning(rng: Generator, scene: Scene, foot: np.ndarray, half_width: float, height: float) -> Scene:
+    """With a book or a packet against the wall whose foot has that pose, if there is room for one."""
+    half = np.array(
+        [log_uniform(rng, 0.003, 0.025), half_width * rng.uniform(0.4, 0.9), height * rng.uniform(0.25, 0.47)]
+    )
+    shape = shape_of_parts([Part(half, corner=0.05, edge=0.05)], 2 * half.max())
+    tilted = stand(shape, 0, 0, Rotation.from_rotvec((0, rng.uniform(0.03, 0.45), 0)).as_matrix())
+    reach = apply(tilted.world_from_shape, shape.shell)[:, 0].max()
+    leaning = tilted.moved(foot @ shift(-reach, rng.uniform(-1, 1) * (half_width - half[1]), 0))
+    points = apply(leaning.world_from_shape, at_most(shape.shell, 300))
+    has_room = all(each.distance(points).min() > 0 for each in scene.objects)
+    return replace(scene, objects=[*scene.objects, leaning]) if has_room else scene
 
 
 def toted(rng: Generator, scene: Scene, eye: np.ndarray) -> Scene:
@@ -44,6 +75,10 @@ def toted(rng: Generator, scene: Scene, eye: np.ndarray) -> Scene:
     if rng.random() < 0.5:
         return replace(scene, slabs=slabs, fixtures=[_moulded_tote(rng, centre, inner, height, lean)])
     slabs.append(Slab((inner[0], inner[1], 0.004), shift(centre[0], centre[1], -0.004)))
+    for _ in range(rng.choice([0, 3, 6])):  # the panels and ridges that stiffen its floor
+        half = inner * rng.uniform(0.03, 0.45, 2)
+        x, y = centre[:2] + (inner - half) * rng.uniform(-1, 1, 2)
+        slabs.append(Slab((half[0], half[1], rng.uniform(0.001, 0.003)), shift(x, y, 0)))
     rim = rng.choice([0.003, rng.uniform(0.005, 0.02)])
     ribs = rng.choice([0, 0, 2, 5])
     wall = rng.uniform(0.002, 0.006)

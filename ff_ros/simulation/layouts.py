@@ -1,7 +1,7 @@
 """Random layouts of objects, as they are found on tables, in piles, in stacks and in packed rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -11,11 +11,13 @@ from ff_ros.geometry.transforms import rigid, turn_about_z
 from ff_ros.simulation.objects.meshes import FURNITURE_M
 from ff_ros.simulation.objects.parts import FILL
 from ff_ros.simulation.objects.shapes import (
+    COMPOSITE,
     DESK,
     FURNITURE,
     GROCERIES,
     HOUSEHOLD,
     STEP,
+    Shape,
     ShapeSource,
     mixed,
 )
@@ -51,6 +53,23 @@ def _table(rng: Generator, meshes: Meshes) -> Scene:
 
 def _room(rng: Generator, meshes: Meshes) -> Scene:
     return arrange(rng, int(rng.integers(2, 6)), meshes.furnishings, gap=rng.uniform(0, 0.5))
+
+
+def _few(rng: Generator, meshes: Meshes) -> Scene:
+    """Things of several parts, which stand apart and so fill the image: tools, toys and models of furniture."""
+    furnishings = meshes.furnishings
+
+    def model(rng: Generator) -> Shape:
+        return replace(furnishings(rng), scale=rng.uniform(0.07, 0.2))
+
+    source = mixed(mixed(COMPOSITE, meshes.things, 0.35), model, 0.25)
+    return arrange(rng, int(rng.integers(1, 4)), source, gap=rng.uniform(0.3, 1))
+
+
+def _few_stacked(rng: Generator, meshes: Meshes) -> Scene:
+    """The counterpart of `_few`: what fills the image is not always one thing."""
+    source = mixed(meshes.groceries, meshes.household, 0.3)
+    return arrange(rng, int(rng.integers(2, 5)), source, stacking=0.6, squared=rng.random() < 0.7, highest=2.0)
 
 
 def _stacks(rng: Generator, meshes: Meshes) -> Scene:
@@ -95,7 +114,16 @@ Layout = Callable[[Generator, Meshes], Scene]
 
 # Completion must see many shapes. Segmentation must see many things that touch, and small ones.
 FOR_COMPLETION: dict[Layout, float] = {_table: 60, _room: 10, _stacks: 11, _desk: 5, _pile: 5, _held: 3, _packed: 6}
-FOR_SEGMENTATION: dict[Layout, float] = {_table: 35, _room: 5, _stacks: 31, _desk: 15, _pile: 7, _held: 1, _packed: 6}
+FOR_SEGMENTATION: dict[Layout, float] = {
+    _table: 22,
+    _room: 4,
+    _stacks: 20,
+    _desk: 15,
+    _pile: 7,
+    _packed: 5,
+    _few: 17,
+    _few_stacked: 10,
+}
 
 
 def random_layout(rng: Generator, meshes: Meshes, shares: dict[Layout, float] = FOR_COMPLETION) -> Scene:

@@ -16,6 +16,11 @@ from ff_ros.simulation.objects.shapes import HOUSEHOLD, STEP, Shape, ShapeSource
 SUPPORT = Plane(np.array([0.0, 0.0, 1.0]), 0.0)
 MAP_CELLS = 256  # a side of the height map on which objects are stacked
 LIES_FLAT = np.cos(np.radians(4))  # a smaller tip is only the roughness of the hull
+PROBES = 800  # of a shape's points, to find where it touches
+# A segmenter learns from this that what could not stay up alone is a part of something. The rest stand for things
+# that are wedged or weighted.
+TOPPLED_SHARE = 0.85
+TIPS = np.geomspace(0.2, 0.02, 24)  # radians
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,10 @@ class Scene:
     objects: list[Placed]  # labelled 1, 2, ... in this order
     slabs: list[Slab] = field(default_factory=lambda: [floor_at(0)])
     fixtures: list[Placed] = field(default_factory=list)  # shapes that are no objects
+
+    def moved(self, motion: np.ndarray) -> "Scene":
+        """Its objects alone."""
+        return Scene([each.moved(motion) for each in self.objects])
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         points = np.concatenate([apply(each.world_from_shape, each.shape.shell[::16]) for each in self.objects])
@@ -89,6 +98,24 @@ def _settled(shape: Shape, rotation: np.ndarray) -> np.ndarray:
     return Rotation.align_vectors([[0, 0, -1.0]], [rotation @ down])[0].as_matrix() @ rotation
 
 
+class HeightMap:
+    """The top of all that has been put down, over a square `side` metres wide around the origin."""
+
+    def __init__(self, side: float) -> None:
+        self.cell = side / MAP_CELLS
+        self._heights = np.zeros((MAP_CELLS, MAP_CELLS))
+
+    def add(self, points: np.ndarray) -> None:
+        np.maximum.at(self._heights, self._cells_under(points), points[:, 2])
+
+    def lift(self, points: np.ndarray) -> float:
+        """How far the points must rise together to clear it."""
+        return float((self._heights[self._cells_under(points)] - points[:, 2]).max())
+
+    def _cells_under(self, points: np.ndarray) -> tuple[np.ndarray, ...]:
+        return tuple((points[:, :2] / self.cell + MAP_CELLS / 2).clip(0, MAP_CELLS - 1).astype(int).T)
+
+
 def arrange(
     rng: Generator,
     count: int,
@@ -104,12 +131,7 @@ def arrange(
     """
     shapes = [source(rng) for _ in range(count)]
     size = max(shape.scale for shape in shapes)
-    cell = size * (4 + 3 * np.sqrt(count) * (1 + gap)) / MAP_CELLS
-    heights = np.zeros((MAP_CELLS, MAP_CELLS))
-
-    def cells_under(points: np.ndarray) -> tuple[np.ndarray, ...]:
-        return tuple((points[:, :2] / cell + MAP_CELLS / 2).clip(0, MAP_CELLS - 1).astype(int).T)
-
+    tops = HeightMap(size * (4 + 3 * np.sqrt(count) * (1 + gap)))
     placed: list[Placed] = []
     for shape in shapes:
         stacked = bool(placed) and rng.random() < stacking
@@ -122,14 +144,29 @@ def arrange(
             pose[:2, 3] = placed[rng.integers(len(placed))].world_from_shape[:2, 3]
         outward = turn_about_z(rng.uniform(0, 2 * np.pi))[:, 0]
         pose[:3, 3] += outward * size * (rng.uniform(0, 0.5) if stacked else rng.uniform(0, 4) * gap)
-        probes = at_most(shape.shell, 800) @ rotation.T
+        probes = at_most(shape.shell, PROBES) @ rotation.T
         for _ in range(MAP_CELLS):
-            lift = (heights[cells_under(probes + pose[:3, 3])] - probes[:, 2] - pose[2, 3]).max()
+            lift = tops.lift(probes + pose[:3, 3])
             if lift <= (highest * size if stacked else 0):
                 break
-            pose[:3, 3] += outward * 2 * cell
+            pose[:3, 3] += outward * 2 * tops.cell
         pose[2, 3] += max(lift, 0)
-        shell = apply(pose, shape.shell)
-        np.maximum.at(heights, cells_under(shell), shell[:, 2] + shape.scale * STEP / 2)
+        if lift > 0 and rng.random() < TOPPLED_SHARE:
+            pose = _toppled(rng, apply(pose, at_most(shape.shell, PROBES)), tops) @ pose
+        tops.add(apply(pose, shape.shell) + (0, 0, shape.scale * STEP / 2))
         placed.append(Placed(shape, pose))
     return Scene(placed)
+
+
+def _toppled(rng: Generator, points: np.ndarray, tops: HeightMap) -> np.ndarray:
+    """The motion that tips a body about its centre, without sliding, until that centre can sink no farther."""
+    centre = points.mean(0)
+    offsets, above = points - centre, centre * (1, 1, 0)
+    rotation = np.eye(3)
+    height = tops.lift(offsets + above)
+    for angle in TIPS:
+        axis = turn_about_z(rng.uniform(0, np.pi))[:, 0]
+        for tip in Rotation.from_rotvec([angle * axis, -angle * axis]).as_matrix():
+            if (lower := tops.lift(offsets @ (tip @ rotation).T + above)) < height:
+                rotation, height = tip @ rotation, lower
+    return rigid(rotation, above + (0, 0, height)) @ shift(*-centre)

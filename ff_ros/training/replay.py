@@ -5,7 +5,7 @@ from torch import Tensor
 
 Examples = dict[str, Tensor]  # each with the examples along its first axis
 
-DRAWS_AN_EXAMPLE = {"cpu": 3, "cuda": 8}  # on average. A GPU learns that much faster than a dozen cores simulate
+DRAWS_AN_EXAMPLE = {"cpu": 4, "cuda": 8}  # on average. A GPU learns that much faster than a dozen cores simulate
 BYTES = {"cpu": 2**30, "cuda": 2**32}  # that a buffer may take
 
 

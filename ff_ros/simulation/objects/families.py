@@ -145,16 +145,22 @@ def compound(rng: Generator) -> list[Part]:
 
 
 def power_tool(rng: Generator) -> list[Part]:
-    """Drills and dryers: a barrel on a grip."""
-    barrel, length, back = rng.uniform(0.22, 0.38), rng.uniform(0.6, 0.9), rng.uniform(-0.4, 0)
+    """Drills, dryers and glue guns: a barrel on a grip, often with a battery for a foot."""
+    barrel, length, back = rng.uniform(0.22, 0.4), rng.uniform(0.55, 0.9), rng.uniform(-0.45, 0)
+    heel, grip, blend = back - rng.uniform(0, 0.3), rng.uniform(0.16, 0.27), rng.choice([0, 0.08, 0.2])
+    housing = _outline(rng).clip(0.75) if rng.random() < 0.6 else 1.0
+    nose = length + rng.uniform(0, 0.4)
     parts = [
-        Part((barrel, barrel, length), (0, 0, 0.7), ALONG_X, rng.uniform(0.5, 1), 0.5),
-        rod((0, 0, 0.7), (length + rng.uniform(0, 0.3), 0, 0.7), barrel * rng.uniform(0.3, 0.7)),
-        rod((back, 0, 0.6), (back - rng.uniform(0, 0.25), 0, -0.6), rng.uniform(0.16, 0.25)),
+        Part((barrel, barrel, length), (0, 0, 0.7), ALONG_X, rng.uniform(0.5, 1), 0.5, housing),
+        rod((0, 0, 0.7), (nose, 0, 0.7), barrel * rng.uniform(0.3, 0.8), rng.uniform(0.7, 1.1)),
+        replace(rod((back, 0, 0.6), (heel, 0, -0.6), grip, rng.uniform(0.8, 1.2)), blend=blend),
     ]
-    if rng.random() < 0.7:
-        half = (rng.uniform(0.35, 0.6), rng.uniform(0.22, 0.4), rng.uniform(0.12, 0.28))
-        parts.append(Part(half, (back, 0, -0.75), corner=0.3, edge=0.3, blend=0.1))
+    if rng.random() < 0.6:  # the trigger
+        parts.append(Part((0.12, 0.08, rng.uniform(0.1, 0.2)), (back + grip, 0, 0.55 - barrel), corner=0.4, edge=0.4))
+    if rng.random() < 0.75:
+        half = np.array([rng.uniform(0.35, 0.7), rng.uniform(0.22, 0.48), rng.uniform(0.12, 0.3)])
+        at = (heel + rng.uniform(0, 0.5) * half[0], 0, -0.65 - half[2])
+        parts.append(Part(half, at, corner=rng.uniform(0.1, 0.6), edge=rng.uniform(0.1, 0.6), blend=blend))
     return parts
 
 

@@ -127,6 +127,15 @@ DESK = Catalogue(
         Family(families.ball, 1, 0.4, (0.04, 0.09)),
     )
 )
+COMPOSITE = Catalogue(
+    (
+        Family(families.power_tool, 4, 0.35, (0.15, 0.25)),
+        Family(families.hand_tool, 1, 0.95, (0.12, 0.3)),
+        Family(families.cup, 2, 0.8, (0.08, 0.22)),
+        Family(families.figurine, 1, 0.8, (0.08, 0.22)),
+        Family(families.turned, 1, 0.65, (0.08, 0.22)),
+    )
+)
 FURNITURE = Catalogue(
     (
         Family(furniture.seat, 5, 1.0, (0.75, 1.2)),
