@@ -5,6 +5,7 @@ from helpers import random_pose
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
+from scipy.spatial import cKDTree
 
 from ff_ros.geometry.box import upright_box
 from ff_ros.geometry.camera import Camera
@@ -12,10 +13,12 @@ from ff_ros.geometry.envelope import envelope
 from ff_ros.geometry.imaging.cloud_frame import frame_from_cloud
 from ff_ros.geometry.imaging.visibility import look_up
 from ff_ros.geometry.mesh import mesh_of_field
-from ff_ros.geometry.plane import dominant_plane
+from ff_ros.geometry.neighbours import nearest_among, roughly_nearest
+from ff_ros.geometry.plane import dominant_plane, shares_between
 from ff_ros.geometry.points import thin
 from ff_ros.geometry.transform_tree import MissingTransform, TransformTree
 from ff_ros.geometry.transforms import apply, axes_about, from_xyzw, rigid, to_xyzw, turn_about_z
+from ff_ros.geometry.union_find import count_parts
 from ff_ros.simulation.objects.meshes import shape_of_mesh
 
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
@@ -150,3 +153,29 @@ def test_a_mesh_becomes_the_same_shape(scene):
     converted = shape_of_mesh(original.mesh())
     points = original.mesh().sample(3000)[0]
     assert np.abs(converted.distance(points - (points.min(0) + points.max(0)) / 2)).mean() < 0.001
+
+
+@given(rngs, st.integers(1, 1200), st.integers(0, 1200), st.sampled_from([0, 5e6]))
+def test_nearest_points_are_those_of_a_tree_wherever_the_origin_is(rng, count, asked, far):
+    points, queries = far + rng.random((count, 3)), far + rng.random((asked, 3))
+    true, _ = cKDTree(points).query(queries)
+    distances, nearest = nearest_among(points, queries)
+    assert np.allclose(distances, true, atol=1e-5)
+    assert np.allclose(np.linalg.norm(points[nearest] - queries, axis=1), true, atol=1e-5)
+    distances, nearest = roughly_nearest(points, queries, 0.05)
+    assert np.allclose(distances[true < 0.05], true[true < 0.05], atol=1e-5)
+    assert np.allclose(np.linalg.norm(points[nearest] - queries, axis=1), distances, atol=1e-5)
+
+
+@given(rngs, st.floats(0, 1))
+def test_parts_are_counted_as_scipy_labels_them(rng, fill):
+    inside = rng.random(rng.integers(1, 9, 3)) < fill
+    assert count_parts(inside) == ndimage.label(inside)[1]
+
+
+@given(rngs)
+def test_the_share_of_points_near_each_plane(rng):
+    points, normals, offsets = rng.normal(size=(200, 3)), random_pose(rng)[:3, :3], rng.normal(size=3)
+    heights = points @ normals.T - offsets
+    expected = ((heights > -0.2) & (heights < 0.5)).mean(0)
+    assert np.allclose(shares_between(normals, offsets, points, -0.2, 0.5), expected, atol=1 / 199)

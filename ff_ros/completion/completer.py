@@ -1,5 +1,6 @@
 """Observations in, finished shapes out."""
 
+import math
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Protocol
@@ -11,7 +12,7 @@ from ff_ros.completion.predictor import Predictor
 from ff_ros.completion.shape import Completion, PosedShape
 from ff_ros.completion.solid import Solid, solid_of
 from ff_ros.geometry.box import Box, fitted_box
-from ff_ros.geometry.transforms import inverted
+from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.runtime.stopwatch import Stopwatch
 from ff_ros.runtime.threads import in_parallel
 from ff_ros.settings import PipelineSettings
@@ -41,6 +42,11 @@ class _Work:
     rivals: list["_Work"] | None = None  # None until the shape has been finished
     completion: Completion | None = None
     posed: PosedShape | None = None
+    centre: tuple[float, ...] = ()  # of its field, in the world
+
+    def move_to(self, pose: np.ndarray) -> None:
+        self.pose = pose
+        self.centre = tuple(apply(pose, self.solids[0].ball[0]).tolist())
 
 
 class Completer:
@@ -74,7 +80,7 @@ class Completer:
 
         with watch.timing("surfaces"):
             for key, each in work.items():
-                each.pose = subjects[key].pose
+                each.move_to(subjects[key].pose)
             present = [each for key, each in work.items() if key in in_sight]
             stale = [(each, rivals) for each in work.values() if (rivals := _new_rivals(each, present)) is not None]
             in_parallel(lambda pair: self._finish(*pair, settings.spacing), stale)
@@ -122,6 +128,11 @@ def _in_frame_of(work: _Work, other: _Work) -> Solid:
     return other.solids[0].transformed(inverted(work.pose) @ other.pose)
 
 
+def _overlap(work: _Work, other: _Work) -> bool:
+    is_near = math.dist(work.centre, other.centre) < work.solids[0].ball[1] + other.solids[0].ball[1]
+    return is_near and work.solids[0].overlaps(_in_frame_of(work, other))
+
+
 def _coincide(work: _Work, other: _Work) -> bool:
     return work.solids[0].share_within(_in_frame_of(work, other)) > SAME_BODY_SHARE
 
@@ -135,7 +146,7 @@ def _new_rivals(work: _Work, present: list[_Work]) -> list[_Work] | None:
         return None
     fresh = [other for other in present if work.rivals is None or other.rivals is None]
     kept = [other for other in work.rivals or () if other in present]
-    added = [other for other in fresh if other is not work and work.solids[0].overlaps(_in_frame_of(work, other))]
+    added = [other for other in fresh if other is not work and _overlap(work, other)]
     return kept + added if added or work.rivals is None else None
 
 

@@ -27,7 +27,7 @@ def doubts(
         on_support * blur,
         guessed_share,
     ]
-    return np.stack(np.broadcast_arrays(*columns), 1)
+    return np.stack(np.broadcast_arrays(*columns)).T
 
 
 def confidence_of(features: np.ndarray, calibration: tuple[float, ...]) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import reduce
 from itertools import product
 from typing import NamedTuple
 
@@ -106,16 +107,22 @@ def evidence_of(crops: Crops) -> Tensor:
     valid = depth.sign()
     in_front = depth - z
 
-    free = (valid * (0.5 + in_front / FREE_RAMP).clamp(0, 1)).amax(1)
+    free = _most(valid * (0.5 + in_front / FREE_RAMP).clamp(0, 1))
     channels = {
         Channel.FREE: free,
-        Channel.SURFACE: (valid * mask * (1 - in_front.abs() / SURFACE_RAMP).clamp(min=0)).amax(1),
-        Channel.SHADOW: mask.amax(1) * (1 - free),
+        Channel.SURFACE: _most(valid * mask * (1 - in_front.abs() / SURFACE_RAMP).clamp(min=0)),
+        Channel.SHADOW: _most(mask) * (1 - free),
         Channel.UNDERGROUND: (0.5 - over_voxels(crops.ground, resolution) / GROUND_RAMP).clamp(0, 1),
-        Channel.OCCLUDED: (valid * (1 - mask)).amax(1) * (1 - free),
+        Channel.OCCLUDED: _most(valid * (1 - mask)) * (1 - free),
         Channel.MEASURED: _nearness(crops.points, resolution),
     }
-    return torch.stack([channels[channel] for channel in Channel], -1)
+    # In memory each channel stays whole: to interleave them takes as long as all the above.
+    return torch.stack([channels[channel] for channel in Channel], 1).movedim(1, -1)
+
+
+def _most(views: Tensor) -> Tensor:
+    """Over axis 1. On a CPU, `amax` is slow along so short an axis."""
+    return reduce(torch.maximum, views.unbind(1))
 
 
 def _nearness(points: Tensor, resolution: int) -> Tensor:

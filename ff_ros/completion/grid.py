@@ -6,7 +6,7 @@ import numpy as np
 
 from ff_ros.completion.model.spec import ModelSpec
 from ff_ros.geometry.plane import Plane, dominant_plane
-from ff_ros.geometry.points import at_most
+from ff_ros.geometry.points import at_most, centroid
 from ff_ros.geometry.transforms import axes_about, rigid, turn_about_z, unit
 from ff_ros.geometry.vectors import compiled
 from ff_ros.world.observation import Observation, View
@@ -54,7 +54,7 @@ def place_grid(observation: Observation, spec: ModelSpec) -> Grid:
     newest, support = observation.views[0], observation.support
     points = at_most(observation.points, 4000)
     image_up = -newest.world_from_optical[:3, 1]
-    away = unit(points.mean(0) - newest.eye)
+    away = unit(centroid(points) - newest.eye)
     up = support.normal if support else axes_about(away, image_up)[:, 1]
     # Straight from above, the image's top stands in for the far side.
     axes = _aligned(at_most(points, 800), up, away + 0.05 * image_up)
@@ -78,15 +78,16 @@ def _above(support: Plane | None, points: np.ndarray) -> np.ndarray:
 def _foot_is_hidden(view: View, support: Plane, extent: float) -> bool:
     """Whether something well in front, or the image's border, cuts the object off. If not, it may be stacked."""
     points = at_most(view.points, 1000)
-    lowest = points[np.argsort(support.height(points))[: 1 + len(points) // 20]]
+    count = len(points) // 20
+    lowest = points[np.argpartition(support.height(points), count)[: count + 1]]
     below = lowest - BELOW_FOOT * extent * support.normal
     return bool(np.median(view.look_up(below).gap) < -IN_FRONT * extent)
 
 
 def _aligned(points: np.ndarray, up: np.ndarray, away: np.ndarray) -> np.ndarray:
     """Axes along the object's faces, which leaves the network far fewer poses to learn."""
-    points = points - points.mean(0)
-    size = max(float(np.linalg.norm(np.ptp(points @ axes_about(up, away), axis=0))), SMALLEST_EXTENT_M)
+    points = points - centroid(points)
+    size = max(float(np.linalg.norm(np.ptp(axes_about(up, away).T @ points.T, axis=1))), SMALLEST_EXTENT_M)
     face, share = dominant_plane(points, FACE_TOLERANCE * size)
     rise = face.normal @ up
     if share > FACE_SHARE and LEVEL < abs(rise) < np.sqrt(1 - LEVEL**2):
@@ -104,12 +105,14 @@ def _sharpest_yaw(flat: np.ndarray) -> float:
 @compiled
 def _sharpness(flat: np.ndarray, angles: np.ndarray) -> np.ndarray:
     """For each angle, the sum of squares of the points' histogram along it."""
-    sums = np.empty(len(angles))
+    sums, counts = np.empty(len(angles)), np.empty(BINS)
     for n, angle in enumerate(angles):
-        counts, cos, sin = np.zeros(BINS), np.cos(angle), np.sin(angle)
-        for x, y in flat:
-            place = min(max((cos * x + sin * y + 1) * (BINS - 2) / 2, 0.0), BINS - 2.0)
-            counts[int(place)] += 1 - place % 1
-            counts[int(place) + 1] += place % 1
+        cos, sin = np.cos(angle), np.sin(angle)
+        counts[:] = 0
+        for point in range(len(flat)):
+            place = min(max((cos * flat[point, 0] + sin * flat[point, 1] + 1) * (BINS - 2) / 2, 0.0), BINS - 2.0)
+            below = np.uint64(place)
+            counts[below] += 1 - (place - below)
+            counts[below + np.uint64(1)] += place - below
         sums[n] = (counts**2).sum()
     return sums

@@ -41,8 +41,8 @@ class Occupancy:
         A wall whose place is uncertain is a low, wide ridge, and would vanish. One whose place is known was trained
         to be a voxel thick, and is mostly thinner. Bulky parts stay as they are.
         """
-        window = self._window(LEVEL / MOST_GAIN, margin=4)
-        chance = self.chance[window]
+        window = self._window(LEVEL / MOST_GAIN, margin=3)
+        chance = np.pad(self.chance[window], 1)
         nearby_peak = _over_neighbours(chance, np.maximum)
         gain = np.minimum(RIDGE / (_over_neighbours(nearby_peak, np.add) / 27 + 1e-3), MOST_GAIN)
         # An opening five voxels wide takes ridges away, and leaves slopes and plateaus.
@@ -51,7 +51,7 @@ class Occupancy:
         is_ridge = _ramp(1 - opened / (chance + 1e-3), PROMINENCE)
         is_bulky = _ramp(_over_neighbours(nearby_peak, np.maximum), BULK)
         result = self.chance.copy()
-        result[window] *= 1 + (gain - 1) * is_ridge * (1 - is_bulky)
+        result[window] *= (1 + (gain - 1) * is_ridge * (1 - is_bulky))[1:-1, 1:-1, 1:-1]
         return result
 
     def _window(self, least_chance: float, margin: int) -> tuple[slice, ...]:
@@ -68,10 +68,11 @@ def _ramp(values: np.ndarray, span: tuple[float, float]) -> np.ndarray:
 
 
 def _over_neighbours(volume: np.ndarray, combine: np.ufunc) -> np.ndarray:
-    """`combine` over each voxel's 3x3x3 neighbourhood, as far as the volume reaches."""
-    for before, after in (np.s_[:-1], np.s_[1:]), (np.s_[:, :-1], np.s_[:, 1:]), (np.s_[..., :-1], np.s_[..., 1:]):
-        combined = volume.copy()
-        combine(combined[after], volume[before], out=combined[after])
-        combine(combined[before], volume[after], out=combined[before])
-        volume = combined
-    return volume
+    """`combine` over each voxel's 3x3x3 neighbourhood. For speed, lines run on into the next, so pad the volume."""
+    flat = volume.ravel()
+    for stride in 1, volume.shape[2], volume.shape[1] * volume.shape[2]:
+        combined = flat.copy()
+        combine(flat[stride:], flat[:-stride], out=combined[stride:])
+        combine(combined[:-stride], flat[stride:], out=combined[:-stride])
+        flat = combined
+    return flat.reshape(volume.shape)

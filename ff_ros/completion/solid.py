@@ -9,8 +9,9 @@ from scipy import ndimage
 from ff_ros.completion.occupancy import LEVEL, Occupancy
 from ff_ros.geometry.interpolation import sample_volume, trilinear
 from ff_ros.geometry.mesh import MARGIN
-from ff_ros.geometry.points import at_most
+from ff_ros.geometry.points import at_most, bounds, share_of
 from ff_ros.geometry.transforms import apply, inverted, rigid
+from ff_ros.geometry.union_find import count_parts
 from ff_ros.geometry.vectors import compiled, moved
 from ff_ros.world.observation import Observation
 
@@ -43,6 +44,12 @@ class Solid:
     def cell(self) -> float:
         return float(np.linalg.norm(self.world_from_index[:3, 0]))
 
+    @cached_property
+    def ball(self) -> tuple[np.ndarray, float]:
+        """The centre and radius of a ball around the whole field."""
+        middle = np.array(self.field.shape) / 2
+        return apply(self.world_from_index, middle), float(np.linalg.norm(middle)) * self.cell
+
     def transformed(self, target_from_source: np.ndarray) -> "Solid":
         return replace(self, world_from_index=target_from_source @ self.world_from_index)
 
@@ -52,10 +59,6 @@ class Solid:
     def overlaps(self, other: "Solid") -> bool:
         """Whether the two claim any of the same space, or come close to it."""
         other_from_own = other.index_from_world @ self.world_from_index
-        middle, others_middle = (np.array(each.field.shape) / 2 for each in (self, other))
-        apart = np.linalg.norm(apply(other_from_own, middle) - others_middle) * other.cell
-        if apart > np.linalg.norm(middle) * self.cell + np.linalg.norm(others_middle) * other.cell:
-            return False
         return _reaches_into(self.core, other.field, other_from_own) or _reaches_into(
             other.core, self.field, inverted(other_from_own)
         )
@@ -82,8 +85,7 @@ def solid_of(occupancy: Occupancy, observation: Observation) -> Solid:
 
     _add_beads(field, (_unexplained(chance, measured) - low) / step, step / 2)
     for view in observation.views:
-        pixel_from_index = view.camera.matrix @ (inverted(view.world_from_optical) @ world_from_index)[:3]
-        _carve(field, view.depth, pixel_from_index, ramp)
+        _carve(field, view.depth, view.image.pixel_from_world @ world_from_index, ramp)
     if (support := observation.support) is not None:
         ground = np.append(support.normal, -support.offset) @ world_from_index / ramp
         ground[3] -= 1.2 * MARGIN  # meshing may move the surface out by MARGIN
@@ -96,7 +98,7 @@ def solid_of(occupancy: Occupancy, observation: Observation) -> Solid:
 def _refined(chance: np.ndarray, measured: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
     """A field with cells of `step` voxels around the shape and the measured points, and its first cell's place."""
     held = chance > LEVEL - 0.1
-    low, high = measured.min(0), measured.max(0)
+    low, high = bounds(measured)
     for axis, others in enumerate([(1, 2), (0, 2), (0, 1)]):
         if len(layers := np.flatnonzero(held.any(others))):
             low[axis], high[axis] = min(low[axis], layers[0]), max(high[axis], layers[-1])
@@ -112,15 +114,15 @@ def _refined(chance: np.ndarray, measured: np.ndarray, step: float) -> tuple[np.
 def _unexplained(chance: np.ndarray, measured: np.ndarray) -> np.ndarray:
     likely = sample_volume(chance, np.eye(4), measured)
     # Where the model explains less than half of what was measured, it is the model that is wrong.
-    model_is_wrong = np.median(likely) < UNEXPLAINED
+    model_is_wrong = share_of(likely < UNEXPLAINED) > 0.5
     return measured[(likely < UNEXPLAINED) & ((likely > PLAUSIBLE) | model_is_wrong)]
 
 
 def _without_islands(field: np.ndarray, measured: np.ndarray) -> np.ndarray:
     """Empty the small parts with no measured point on them, which are the network's noise. Returns what is inside."""
     inside = field > 0
-    parts, count = ndimage.label(inside)
-    if count > 1:
+    if count_parts(inside) > 1:  # seldom, and to label them takes far longer
+        parts, count = ndimage.label(inside)
         sizes = np.bincount(parts[inside], minlength=count + 1)
         cells = (measured[:, None] + [(0, 0, 0), (1, 1, 1), (1, 0, 1), (0, 1, 0)]).astype(int)
         touched = parts[tuple(cells.reshape(-1, 3).clip(0, np.array(field.shape) - 1).T)]

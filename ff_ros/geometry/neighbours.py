@@ -5,8 +5,18 @@ import numpy as np
 from ff_ros.geometry.points import at_most, cell_key
 from ff_ros.geometry.vectors import compiled, dot, minus, read
 
-ROUGH_CANDIDATES = 400
-ROUGH_CELLS = 20  # along the longest side of the queries' bounds
+ROUGH_CANDIDATES = 300
+BLOCK = 512  # queries at a time, which then stay in the fastest cache
+
+
+def nearest_among(few: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distance and index of the nearest of `few` (n, 3) to each query (m, 3), by trying every pair.
+
+    With no points, the distances are infinite.
+    """
+    if not len(few):
+        return np.full(len(queries), np.inf), np.zeros(len(queries), np.int32)
+    return _nearest_among(np.ascontiguousarray(few, float), np.ascontiguousarray(queries, float))
 
 
 def roughly_nearest(points: np.ndarray, queries: np.ndarray, exact_within: float) -> tuple[np.ndarray, np.ndarray]:
@@ -15,54 +25,64 @@ def roughly_nearest(points: np.ndarray, queries: np.ndarray, exact_within: float
     It is the nearest if that is within `exact_within`. Otherwise it is right to about a twentieth of the sets' size.
     """
     points, queries = np.ascontiguousarray(points, float), np.ascontiguousarray(queries, float)
-    if not len(queries):
-        return np.zeros(0), np.zeros(0, np.int64)
     candidates = at_most(np.arange(len(points)), ROUGH_CANDIDATES)
-    nearest = candidates[_nearest_to_cells(points[candidates], queries)]
-    return _refined(points, queries, nearest, float(exact_within)), nearest
+    distances, nearest = nearest_among(points[candidates], queries)
+    nearest = candidates[nearest]
+    widest_gap = nearest_among(points[candidates], points)[0].max()
+    may_be_near = np.flatnonzero(distances < exact_within + widest_gap)
+    _refine(points, queries, may_be_near, float(exact_within), distances, nearest)
+    return distances, nearest
 
 
 @compiled
-def _nearest_to_cells(points: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    """Queries that share a cell share the answer."""
-    low = np.array([queries[:, axis].min() for axis in range(3)])
-    cell = max([queries[:, axis].max() - low[axis] for axis in range(3)]) / (ROUGH_CELLS - 0.01) + 1e-12
-    answers = np.full((ROUGH_CELLS, ROUGH_CELLS, ROUGH_CELLS), -1, np.int32)
-    nearest = np.empty(len(queries), np.int64)
-    for n in range(len(queries)):
-        x, y, z = query = read(queries, n, 0)
-        home = int((x - low[0]) / cell), int((y - low[1]) / cell), int((z - low[2]) / cell)
-        if answers[home] < 0:
-            best = 1e30
-            for index in range(len(points)):
-                offset = minus(read(points, index, 0), query)
-                if dot(offset, offset) < best:
-                    best, answers[home] = dot(offset, offset), index
-        nearest[n] = answers[home]
-    return nearest
+def _nearest_among(few: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """In single precision and with the queries innermost, so that the processor takes many at once."""
+    distances, nearest = np.empty(len(queries)), np.empty(len(queries), np.int32)
+    origin = read(few, 0, 0)  # map coordinates are too large for single precision
+    xs, ys, zs = np.zeros(BLOCK, np.float32), np.zeros(BLOCK, np.float32), np.zeros(BLOCK, np.float32)
+    least, best = np.empty(BLOCK, np.float32), np.zeros(BLOCK, np.int32)
+    for start in range(0, len(queries), BLOCK):
+        count = min(BLOCK, len(queries) - start)
+        for n in range(count):
+            xs[n], ys[n], zs[n] = minus(read(queries, start + n, 0), origin)
+        least[:] = 1e30
+        for index in range(len(few)):
+            x, y, z = minus(read(few, index, 0), origin)
+            for n in range(count):
+                dx, dy, dz = xs[n] - np.float32(x), ys[n] - np.float32(y), zs[n] - np.float32(z)
+                squared = dx * dx + dy * dy + dz * dz
+                best[n] = np.int32(index) if squared < least[n] else best[n]
+                least[n] = min(squared, least[n])
+        for n in range(count):
+            distances[start + n], nearest[start + n] = np.sqrt(least[n]), best[n]
+    return distances, nearest
 
 
 @compiled
-def _refined(points: np.ndarray, queries: np.ndarray, nearest: np.ndarray, radius: float) -> np.ndarray:
-    """Improve `nearest` from a spatial hash, and return the distances. Cells are so wide that eight hold a ball."""
-    size, cell = 4 * len(points) + 1, 2 * radius
-    first, following = np.full(size, -1, np.int32), np.empty(len(points), np.int32)
+def _refine(
+    points: np.ndarray,
+    queries: np.ndarray,
+    chosen: np.ndarray,
+    radius: float,
+    distances: np.ndarray,
+    nearest: np.ndarray,
+) -> None:
+    """Improve the chosen queries' answers from a spatial hash. Its cells are so wide that eight hold a ball."""
+    last_slot, cell = 2 ** int(np.log2(len(points)) + 3) - 1, 2 * radius
+    first, following = np.full(last_slot + 1, -1, np.int32), np.empty(len(points), np.int32)
     for index in range(len(points)):
-        slot = cell_key(read(points, index, 0), cell) % size
+        slot = cell_key(read(points, index, 0), cell) & last_slot
         following[index], first[slot] = first[slot], index
-    distances = np.empty(len(queries))
-    for n in range(len(queries)):
+    for n in chosen:
         x, y, z = query = read(queries, n, 0)
-        offset = minus(read(points, nearest[n], 0), query)
-        best = dot(offset, offset)
+        best = distances[n] ** 2
         for dx in -radius, radius:
             for dy in -radius, radius:
                 for dz in -radius, radius:
-                    index = first[cell_key((x + dx, y + dy, z + dz), cell) % size]
+                    index = first[cell_key((x + dx, y + dy, z + dz), cell) & last_slot]
                     while index >= 0:
                         offset = minus(read(points, index, 0), query)
                         if dot(offset, offset) < best:
                             best, nearest[n] = dot(offset, offset), index
                         index = following[index]
         distances[n] = np.sqrt(best)
-    return distances

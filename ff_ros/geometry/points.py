@@ -1,4 +1,4 @@
-"""Thinning point sets."""
+"""Point sets: their subsets and extents."""
 
 from functools import lru_cache
 
@@ -22,6 +22,17 @@ def _golden_fractions(count: int) -> np.ndarray:
 def share_of(chosen: np.ndarray) -> float:
     """Of a boolean array, the share that is True; 0 if it is empty."""
     return int(np.count_nonzero(chosen)) / max(chosen.size, 1)
+
+
+def bounds(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least and greatest of each coordinate. NumPy reduces rows far faster than it does columns."""
+    columns = points.T.copy()
+    return columns.min(1), columns.max(1)
+
+
+def centroid(points: np.ndarray) -> np.ndarray:
+    """Far faster than `mean(0)`, for the same reason."""
+    return np.ones(len(points)) @ points / len(points)
 
 
 def thin(points: np.ndarray, spacing: float) -> np.ndarray:

@@ -6,8 +6,8 @@ import numpy as np
 
 from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.imaging.visibility import look_up
-from ff_ros.geometry.transforms import apply
-from ff_ros.geometry.vectors import compiled
+from ff_ros.geometry.transforms import inverted
+from ff_ros.geometry.vectors import compiled, inlined, moved, read, write
 
 DEPTH_A_PIXEL = 0.002  # the share of the depth that counts as much as one pixel's distance
 
@@ -23,13 +23,30 @@ class Masks:
 
 def carried(labels: np.ndarray, then: Frame, now: Frame) -> np.ndarray:
     """An earlier frame's labels on a later one. Only a surface that is still where it was keeps its label."""
-    valid, moved = now.depth > 0, np.zeros(now.depth.shape, np.int32)
-    points = apply(now.world_from_optical, now.points[valid])
-    rows, columns, _ = then.camera.pixels_of(apply(np.linalg.inv(then.world_from_optical), points))
-    found = labels[rows, columns]
-    found[found > 0] *= look_up(points[found > 0], then.depth, then.camera, then.world_from_optical).on_surface
-    moved[valid] = found
-    return moved
+    then_from_now = inverted(then.world_from_optical) @ now.world_from_optical
+    found, points = _labels_behind(
+        np.ascontiguousarray(labels, np.int32), now.points, then.camera.matrix @ then_from_now[:3]
+    )
+    found[found > 0] *= look_up(points, then.depth, then.camera, inverted(then_from_now)).on_surface
+    return found
+
+
+@compiled
+def _labels_behind(
+    labels: np.ndarray, points: np.ndarray, pixel_from_points: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The label that each of an image's points (height, width, 3) falls on, and the points (n, 3) that have one."""
+    found, labelled, count = np.zeros(points.shape[:2], np.int32), np.empty((points.size // 3, 3)), 0
+    for row in range(points.shape[0]):
+        for column in range(points.shape[1]):
+            point = read(points[row], column, 0)
+            u, v, z = moved(pixel_from_points, point[0], point[1], point[2])
+            if point[2] > 0 and z > 0 and 0 <= v / z + 0.5 < labels.shape[0] and 0 <= u / z + 0.5 < labels.shape[1]:
+                found[row, column] = labels[int(v / z + 0.5), int(u / z + 0.5)]
+                if found[row, column] > 0:
+                    write(labelled, count, 0, point)
+                    count += 1
+    return found, labelled[:count]
 
 
 def enlarged(labels: np.ndarray, depth: np.ndarray, step: int) -> np.ndarray:
@@ -40,19 +57,33 @@ def enlarged(labels: np.ndarray, depth: np.ndarray, step: int) -> np.ndarray:
 @compiled
 def _enlarged(labels: np.ndarray, depth: np.ndarray, step: int) -> np.ndarray:
     large = np.zeros(depth.shape, np.int32)
-    for row in range(depth.shape[0]):
-        top = row // step
+    for top in range(labels.shape[0]):
         bottom = min(top + 1, labels.shape[0] - 1)
-        for column in range(depth.shape[1]):
-            left = column // step
+        for left in range(labels.shape[1]):
             right = min(left + 1, labels.shape[1] - 1)
-            z, best = depth[row, column], 1e30
-            if z == 0 or labels[top, left] | labels[top, right] | labels[bottom, left] | labels[bottom, right] == 0:
+            a, b, c, d = labels[top, left], labels[top, right], labels[bottom, left], labels[bottom, right]
+            if a | b | c | d == 0:
                 continue
-            for r in (top, bottom):
-                for c in (left, right):
-                    pixels_away = abs(r * step - row) + abs(c * step - column)
-                    cost = abs(depth[r * step, c * step] - z) + DEPTH_A_PIXEL * z * pixels_away
-                    if cost < best:
-                        best, large[row, column] = cost, labels[r, c]
+            for row in range(top * step, min((top + 1) * step, depth.shape[0])):
+                for column in range(left * step, min((left + 1) * step, depth.shape[1])):
+                    if depth[row, column] == 0:
+                        continue
+                    large[row, column] = a
+                    if not a == b == c == d:
+                        r, k = _closest(depth, row, column, (top * step, bottom * step), (left * step, right * step))
+                        large[row, column] = labels[r // step, k // step]
     return large
+
+
+@inlined
+def _closest(
+    depth: np.ndarray, row: int, column: int, rows: tuple[int, int], columns: tuple[int, int]
+) -> tuple[int, int]:
+    """Of four pixels, the one most like (row, column) in depth and place."""
+    z, least, closest = depth[row, column], 1e30, (rows[0], columns[0])
+    for r in rows:
+        for c in columns:
+            cost = abs(depth[r, c] - z) + DEPTH_A_PIXEL * z * (abs(r - row) + abs(c - column))
+            if cost < least:
+                least, closest = cost, (r, c)
+    return closest

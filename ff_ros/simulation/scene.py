@@ -153,7 +153,7 @@ def arrange(
         pose[2, 3] += max(lift, 0)
         if lift > 0 and rng.random() < TOPPLED_SHARE:
             pose = _toppled(rng, apply(pose, at_most(shape.shell, PROBES)), tops) @ pose
-        tops.add(apply(pose, shape.shell) + (0, 0, shape.scale * STEP / 2))
+        tops.add(apply(shift(0, 0, shape.scale * STEP / 2) @ pose, shape.shell))
         placed.append(Placed(shape, pose))
     return Scene(placed)
 
@@ -169,4 +169,4 @@ def _toppled(rng: Generator, points: np.ndarray, tops: HeightMap) -> np.ndarray:
         for tip in Rotation.from_rotvec([angle * axis, -angle * axis]).as_matrix():
             if (lower := tops.lift(offsets @ (tip @ rotation).T + above)) < height:
                 rotation, height = tip @ rotation, lower
-    return rigid(rotation, above + (0, 0, height)) @ shift(*-centre)
+    return rigid(rotation, (centre[0], centre[1], height)) @ shift(*-centre)

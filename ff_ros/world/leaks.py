@@ -57,37 +57,39 @@ def _patches(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The valid pixels' patches, from 1, and the share of each one's outline where it runs on into `outside`."""
     height, width = depth.shape
-    parent = np.arange(height * width)
-    outline, running_on = np.zeros(height * width, np.int32), np.zeros(height * width, np.int32)
+    runs, parent, count = np.zeros((height, width), np.int64), np.empty(height * width + 1, np.int64), 0
+    edges = np.zeros((height * width + 1, 2), np.int32)  # of each run: its outline, and where that runs on
     for row in range(height):
         for column in range(width):
             if not valid[row, column]:
                 continue
-            here = row * width + column
+            z, step = depth[row, column], largest_step[row, column]
+            if column > 0 and valid[row, column - 1] and abs(depth[row, column - 1] - z) < step:
+                runs[row, column] = count
+            else:
+                count += 1
+                runs[row, column] = parent[count] = count
+            if row > 0 and valid[row - 1, column] and abs(depth[row - 1, column] - z) < step:
+                join(parent, runs[row - 1, column], count)
             for r, c in (row, column + 1), (row + 1, column), (row, column - 1), (row - 1, column):
-                if not (0 <= r < height and 0 <= c < width):
-                    continue
-                smooth = abs(depth[r, c] - depth[row, column]) < largest_step[row, column]
-                if not (smooth and valid[r, c]):
-                    outline[here] += 1
-                    running_on[here] += smooth and outside[r, c]
-                elif r < row or c < column:
-                    join(parent, r * width + c, here)
-    return _numbered(valid, parent, outline, running_on)
+                if 0 <= r < height and 0 <= c < width:
+                    smooth = abs(depth[r, c] - z) < step
+                    edges[count, 0] += not (smooth and valid[r, c])
+                    edges[count, 1] += smooth and outside[r, c]
+    return _numbered(runs, parent[: count + 1], edges)
 
 
 @compiled
-def _numbered(
-    valid: np.ndarray, parent: np.ndarray, outline: np.ndarray, running_on: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    patches, numbers, count = np.zeros(valid.size, np.int64), np.zeros(valid.size, np.int64), 0
-    totals = np.zeros((2, valid.size + 1), np.int32)
-    for pixel in np.flatnonzero(valid):
-        first = root(parent, int(pixel))
+def _numbered(runs: np.ndarray, parent: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From runs along the rows, numbered from 1, to the patches that they have been joined into."""
+    numbers, totals, count = np.zeros(len(parent), np.int64), np.zeros((len(parent), 2)), 0
+    for run in range(1, len(parent)):
+        first = root(parent, run)
         if numbers[first] == 0:
             count += 1
             numbers[first] = count
-        patches[pixel] = numbers[first]
-        totals[0, numbers[first]] += running_on[pixel]
-        totals[1, numbers[first]] += outline[pixel]
-    return patches.reshape(valid.shape), totals[0, : count + 1] / np.maximum(totals[1, : count + 1], 1)
+        numbers[run] = numbers[first]
+        totals[numbers[run], 0] += edges[run, 0]
+        totals[numbers[run], 1] += edges[run, 1]
+    patches = numbers[runs.ravel()].reshape(runs.shape)
+    return patches, totals[: count + 1, 1] / np.maximum(totals[: count + 1, 0], 1)

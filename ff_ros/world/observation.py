@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from ff_ros.geometry.camera import Camera
-from ff_ros.geometry.imaging.visibility import Verdict, look_up
+from ff_ros.geometry.imaging.visibility import DepthImage, Verdict
 from ff_ros.geometry.plane import Plane
+from ff_ros.geometry.points import centroid
 from ff_ros.geometry.transforms import apply
 
 
@@ -30,7 +31,7 @@ class View:
 
     @cached_property
     def centroid(self) -> np.ndarray:
-        return np.ones(len(self.points)) @ self.points / len(self.points)
+        return centroid(self.points)
 
     @cached_property
     def distance(self) -> float:
@@ -47,8 +48,12 @@ class View:
         edges = self.labels[:2], self.labels[-2:], self.labels[:, :2], self.labels[:, -2:]
         return any((edge == self.label).any() for edge in edges)
 
+    @cached_property
+    def image(self) -> DepthImage:
+        return DepthImage(self.depth, self.camera, self.world_from_optical)
+
     def look_up(self, points: np.ndarray, slack: float = 0.0) -> Verdict:
-        return look_up(points, self.depth, self.camera, self.world_from_optical, slack)
+        return self.image.look_up(points, slack)
 
     def in_mask(self, verdict: Verdict) -> np.ndarray:
         return verdict.in_view & (self.labels[verdict.pixels] == self.label)

@@ -39,6 +39,19 @@ def test_the_side_of_a_full_tote_is_no_support(pipeline):
     assert support is None or support.normal[2] > 0.99
 
 
+@pytest.mark.parametrize("height", [0.03, 0.06])
+def test_a_slice_through_a_bins_walls_is_no_second_support(pipeline, height):
+    things = [stand(block(0.06, 0.06, height), x, y, LEVEL) for x, y in ((-0.17, 0.12), (0.17, -0.12), (0.17, 0.12))]
+    walls = [Slab((0.004, 0.17, 0.05), shift(x, 0, 0.05)) for x in (-0.214, 0.214)]
+    walls += [Slab((0.22, 0.004, 0.05), shift(0, y, 0.05)) for y in (-0.164, 0.164)]
+    overhead = look_at((0.001, 0, 0.6), (0, 0, 0))
+    result = pipeline.complete(
+        film(Scene(things, [floor_at(0), *walls]), overhead, camera_of(), np.random.default_rng(0))
+    )
+    assert [round(each.plane.offset, 2) for each in result.supports] == [0]
+    assert max(each.mesh.vertices[:, 2].min() for each in result.objects) < 0.006
+
+
 def test_a_world_whose_z_is_not_up_still_has_its_table(pipeline, frame):
     y_up = rigid([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
     support = pipeline.complete(replace(frame, world_from_sensor=y_up @ frame.world_from_sensor)).support

@@ -64,7 +64,8 @@ class PatchNetwork(nn.Module):
         time = self.time(torch.cat([level.sin(), level.cos()], -1))
         # At zero SNR the noise carries nothing, so it is switched off and the first step is deterministic.
         noisy = noisy * (snr > 0)[:, None, None, None]
-        x = self.stem(_fold(torch.cat([evidence, noisy[..., None]], -1), PATCH))
+        inputs = torch.cat([evidence.movedim(-1, 1), noisy[:, None]], 1).movedim(1, -1)
+        x = self.stem(_fold(inputs, PATCH))
         for block in self.encode:
             x = block(x, time)
         along_x, along_y, along_z = self.position

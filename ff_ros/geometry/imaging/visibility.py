@@ -1,5 +1,6 @@
 """What a depth image says about given points."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,43 +23,54 @@ class Verdict:
     seen_through: np.ndarray
 
 
+class DepthImage:
+    """A depth image in its place in the world, ready for many look-ups."""
+
+    def __init__(self, depth: np.ndarray, camera: Camera, world_from_optical: np.ndarray) -> None:
+        self._depth, self._focal = depth, float(camera.fx)
+        self.pixel_from_world = camera.matrix @ inverted(world_from_optical)[:3]
+
+    def look_up(self, points: np.ndarray, slack: float = 0.0) -> Verdict:
+        """`points` (n, 3) are in the world, and may be out of place by `slack` metres."""
+        points = np.ascontiguousarray(points, float)
+        pixels, gap, flags = _verdicts(points, self.pixel_from_world, self._depth, self._focal, float(slack))
+        return Verdict((pixels[0], pixels[1]), flags[0], gap, flags[1], flags[2])
+
+
 def look_up(
     points: np.ndarray, depth: np.ndarray, camera: Camera, world_from_optical: np.ndarray, slack: float = 0.0
 ) -> Verdict:
-    """`points` (n, 3) are in the world, and may be out of place by `slack` metres."""
-    pixel_from_world = camera.matrix @ inverted(world_from_optical)[:3]
-    reach = max(1, round(camera.fx * RAGGED_EDGE))
-    pixels, in_view, lengths = _around(
-        np.ascontiguousarray(points, float), pixel_from_world, depth, reach, slack * camera.fx
-    )
-    z, measured, nearest, closest_gap = lengths
-    tolerance = depth_tolerance(z) + slack
-    on_surface = (measured > 0) & (closest_gap < tolerance)
-    return Verdict((pixels[0], pixels[1]), in_view, measured - z, on_surface, nearest - z > np.maximum(tolerance, -z))
+    return DepthImage(depth, camera, world_from_optical).look_up(points, slack)
+
+
+_tolerance: Callable = compiled(depth_tolerance)
 
 
 @compiled
-def _around(
-    points: np.ndarray, pixel_from_world: np.ndarray, depth: np.ndarray, least_reach: int, focal_slack: float
+def _verdicts(
+    points: np.ndarray, pixel_from_world: np.ndarray, depth: np.ndarray, focal: float, slack: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each point's pixel; whether it is in view; its own depth, the pixel's, and the least depth and gap around it."""
+    """Each point's pixel (2, n) and gap (n,), and whether (3, n) it is in view, on the surface and seen through."""
     height, width = depth.shape
-    pixels = np.empty((2, len(points)), np.int64)
-    in_view = np.empty(len(points), np.bool_)
-    lengths = np.zeros((4, len(points)))
+    least_reach = max(1, round(focal * RAGGED_EDGE))
+    pixels, gaps = np.empty((2, len(points)), np.int64), np.empty(len(points))
+    flags = np.zeros((3, len(points)), np.bool_)
     for n in range(len(points)):
         u, v, z = moved(pixel_from_world, points[n, 0], points[n, 1], points[n, 2])
         per_depth = 1 / max(z, 1e-6)
         row, column = np.rint(v * per_depth), np.rint(u * per_depth)
-        in_view[n] = z > 0 and 0 <= row < height and 0 <= column < width
         r, c = int(min(max(row, 0), height - 1)), int(min(max(column, 0), width - 1))
-        pixels[0, n], pixels[1, n], lengths[0, n] = r, c, z
-        if not in_view[n]:
+        pixels[0, n], pixels[1, n], gaps[n] = r, c, -z
+        if not (z > 0 and 0 <= row < height and 0 <= column < width):
             continue
-        reach = least_reach + int(focal_slack * per_depth)
+        reach = least_reach + int(slack * focal * per_depth)
         nearest, closest_gap = depth[r, c], abs(depth[r, c] - z)
         for down, right in (-reach, 0), (reach, 0), (0, -reach), (0, reach):
             beside = depth[min(max(r + down, 0), height - 1), min(max(c + right, 0), width - 1)]
             nearest, closest_gap = min(nearest, beside), min(closest_gap, abs(beside - z))
-        lengths[1, n], lengths[2, n], lengths[3, n] = depth[r, c], nearest, closest_gap
-    return pixels, in_view, lengths
+        tolerance = _tolerance(z) + slack
+        gaps[n] += depth[r, c]
+        flags[0, n] = True
+        flags[1, n] = depth[r, c] > 0 and closest_gap < tolerance
+        flags[2, n] = nearest - z > tolerance
+    return pixels, gaps, flags

@@ -1,14 +1,15 @@
 """The planes that objects rest on, in one frame."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from ff_ros.geometry.camera import depth_tolerance
 from ff_ros.geometry.frame import Frame
-from ff_ros.geometry.plane import Plane, fit_plane, largest_plane, planes_through
-from ff_ros.geometry.points import at_most
+from ff_ros.geometry.neighbours import nearest_among
+from ff_ros.geometry.plane import Plane, fit_plane, largest_plane, planes_through, shares_between
+from ff_ros.geometry.points import at_most, share_of
 
 SAMPLED_PIXELS = 20_000
 SURROUNDING_POINTS = 3000
@@ -26,7 +27,11 @@ GRAZING = np.sin(np.radians(20))
 UPRIGHT_IN_IMAGE = 0.5  # of a normal, pointing to the image's top
 SAME_PLANE_M = 0.02
 BESIDE = 0.035  # of the range: a few of the sampled pixels
-NEXT_SLICE = 2.5  # in tolerances
+NEXT_SLICE = (1.5, 3.5)  # in tolerances
+WALL_SLICE = 6  # in tolerances
+ON_WALL = 0.02  # of the range, from a wall's points as seen from above
+WALL_SHARE = 0.7
+FAR_M = 1e3
 
 
 @dataclass(frozen=True)
@@ -110,15 +115,24 @@ def _main_plane(objects: list[np.ndarray], rest: np.ndarray, up: np.ndarray | No
 
 def _other_levels(main: Plane, objects: list[np.ndarray], rest: np.ndarray) -> list[Plane]:
     """Planes parallel to `main`, for the objects that do not rest on it."""
-    planes = [main]
+    planes, elsewhere = [main], rest
     for _ in range(MOST_SUPPORTS - 1):
         objects = [points for points in objects if not _touches(planes[-1], points)]
-        rest = rest[np.abs(planes[-1].height(rest)) > SAME_PLANE_M]
-        plane = _plane_near(objects, rest, main.normal, widen=False) if objects and len(rest) else None
+        elsewhere = elsewhere[np.abs(planes[-1].height(elsewhere)) > SAME_PLANE_M]
+        plane = _plane_near(objects, elsewhere, main.normal, widen=False) if objects and len(elsewhere) else None
         if plane is None:
             break
         planes.append(plane)
-    return planes[1:]
+    return [plane for plane in planes[1:] if not _is_slice(plane, rest)]
+
+
+def _is_slice(plane: Plane, rest: np.ndarray) -> bool:
+    """Whether the plane only cuts through walls, so that its points lie over or under others."""
+    heights = np.abs(plane.height(rest)) / depth_tolerance(rest[:, 2])
+    flat = rest - plane.height(rest)[:, None] * plane.normal
+    on_it = flat[heights < 1]
+    apart, _ = nearest_among(flat[(heights > NEXT_SLICE[0]) & (heights < WALL_SLICE)], on_it)
+    return share_of(apart < ON_WALL * on_it[:, 2]) > WALL_SHARE
 
 
 def _plane_under(points: np.ndarray, planes: list[Plane], rest: np.ndarray) -> Plane | None:
@@ -129,7 +143,7 @@ def _plane_under(points: np.ndarray, planes: list[Plane], rest: np.ndarray) -> P
         if plane is planes[0] or planes[0] not in below:
             return plane
         foot = points - plane.height(points)[:, None] * plane.normal
-        if _touches(plane, points) and cdist(foot, rest[_lies_on(plane, rest)]).min(initial=np.inf) < reach:
+        if _touches(plane, points) and (nearest_among(foot, rest[_lies_on(plane, rest)])[0] < reach).any():
             return plane
     return None
 
@@ -138,7 +152,7 @@ def _plane_near(objects: list[np.ndarray], rest: np.ndarray, up: np.ndarray | No
     """Surroundings count by how near an object they are, so a table beats a larger wall or floor."""
     points = at_most(np.concatenate(objects), 200)
     reach = 0.04 + 0.35 * float(np.median(np.linalg.norm(points - np.median(points, 0), axis=1)))
-    apart = np.sqrt(cdist(rest, at_most(points, 80), "sqeuclidean").min(1))
+    apart, _ = nearest_among(at_most(points, 80), rest)
     # Where other things hide the objects' feet, the support shows only farther off.
     for each in (reach, 4 * reach) if widen else (reach,):
         weights = np.exp(-apart / each) * (apart < 5 * each)
@@ -156,19 +170,17 @@ def _best_plane(objects: np.ndarray, probes: np.ndarray, up: np.ndarray | None) 
     if up is not None:  # a small board is seldom hit by three random points, but often by one
         normals = np.concatenate([normals, np.tile(up, (CANDIDATES, 1)).astype(normals.dtype)])
         offsets = np.append(offsets, probes[:CANDIDATES] @ normals[-1])
-    heights = normals @ probes.T - offsets[:, None]
-    share = np.count_nonzero(np.abs(heights) < tolerance, axis=1) / len(probes)
-    behind = np.count_nonzero(heights < -3 * tolerance, axis=1) / len(probes)
-    above = (normals @ objects.T - offsets[:, None] > -SUNK_M).mean(1)
+    share_between = partial(shares_between, normals, offsets, probes)
+    share = share_between(-tolerance, tolerance)
+    behind = share_between(-FAR_M, -3 * tolerance)
+    above = shares_between(normals, offsets, objects, -SUNK_M, FAR_M)
     merit = above**3 * (above > 0.5) * (offsets < -SAME_PLANE_M)
     if up is None:
         merit *= (share - behind) * _likely_up(normals) * (share > LEAST_SHARE)
     else:
         # A slice through a bin's walls holds probes too, but no more than the slices just above and below it.
-        above_and_below = np.count_nonzero(np.abs(np.abs(heights) - NEXT_SLICE * tolerance) < tolerance, axis=1) / len(
-            probes
-        )
-        share = share - above_and_below / 2
+        near, far = np.multiply(NEXT_SLICE, tolerance)
+        share = share - (share_between(near, far) + share_between(-far, -near)) / 2
         merit *= share * (1 - behind) * (normals @ up > LEVEL) * (share > LEAST_LEVEL_SHARE)
     best = merit.argmax()
     if merit[best] <= 0:

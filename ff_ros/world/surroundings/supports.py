@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from ff_ros.geometry.box import Box, upright_box
 from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.imaging.visibility import look_up
+from ff_ros.geometry.neighbours import nearest_among
 from ff_ros.geometry.plane import Plane
 from ff_ros.geometry.points import at_most, thin
 from ff_ros.geometry.transforms import apply, shift
@@ -44,7 +44,7 @@ class Supports:
     def update(self, frame: Frame, seen: list[SeenSupport]) -> None:
         self.known = [kept for each in self.known if (kept := _not_seen_through(each, frame))]
         for each in seen:
-            near = cdist(each.points, at_most(each.objects, 60)).min(1, initial=np.inf) < REACH_M
+            near = nearest_among(at_most(each.objects, 60), each.points)[0] < REACH_M
             if np.count_nonzero(near) >= FEWEST_POINTS:
                 plane = each.plane.transformed(frame.world_from_optical)
                 self._add(plane, apply(frame.world_from_optical, each.points[near]))

@@ -1,5 +1,6 @@
 """Unknown regions over time. Whatever stands in a hole has its foot there, so only measuring that place clears it."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
@@ -9,7 +10,7 @@ import numpy as np
 from ff_ros.geometry.box import Box, upright_box
 from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.imaging.visibility import look_up
-from ff_ros.geometry.points import at_most, thin
+from ff_ros.geometry.points import at_most, bounds, thin
 from ff_ros.world.tracking.registration import POSE_ERROR_M
 
 ASSUMED_HEIGHT_M = 0.2
@@ -39,7 +40,14 @@ class UnknownRegions:
             self._add(foot, up)
 
     def _add(self, foot: np.ndarray, up: np.ndarray) -> None:
+        low, high = bounds(foot)
+        centre, radius = ((low + high) / 2).tolist(), math.dist(low, high) / 2
         for index, region in enumerate(self.known):
+            if (
+                math.dist(centre, region.pose[:3, 3].tolist())
+                > radius + math.hypot(*region.size) / 2 + 2 * POSE_ERROR_M
+            ):
+                continue
             inside = Box(region.pose, region.size + 2 * POSE_ERROR_M).contains(foot).mean()
             if inside > CHANGED_SHARE:
                 if inside < 1 - CHANGED_SHARE:

@@ -1,5 +1,6 @@
 """Which of this frame's views shows which known body, and in what pose."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -40,9 +41,14 @@ def associate(bodies: Mapping[int, Body], targets: Mapping[int, Target], clock: 
     """By label. Pairs are chosen together on cheap evidence, so a row of like things keeps its order, then checked."""
     labels, keys = list(targets), list(bodies)
     merits = np.zeros((len(labels), len(keys)))
+    centroids = np.reshape([target.view.centroid for target in targets.values()], (-1, 3))
     for column, body in enumerate(bodies.values()):
         expected = body.expected_pose(clock)
-        merits[:, column] = [_merit(body, target, expected, posed) for target in targets.values()]
+        misses, travels = (
+            np.linalg.norm(centroids - apply(each, body.centroid), axis=1) for each in (expected, body.pose)
+        )
+        for row in np.flatnonzero(np.minimum(misses, travels) <= max(LONGEST_MOVE_M, 2 * body.model.radius)):
+            merits[row, column] = _merit(body, targets[labels[row]], expected, misses[row], posed)
     matches: dict[int, Match] = {}
     for _ in range(ROUNDS):
         for row, column in zip(*linear_sum_assignment(merits, maximize=True), strict=True):
@@ -55,13 +61,8 @@ def associate(bodies: Mapping[int, Body], targets: Mapping[int, Target], clock: 
     return matches
 
 
-def _merit(body: Body, target: Target, expected: np.ndarray, posed: bool) -> float:
-    """From 0 to 1."""
-    centroid = target.view.centroid
-    miss = float(np.linalg.norm(centroid - apply(expected, body.centroid)))
-    travel = float(np.linalg.norm(centroid - apply(body.pose, body.centroid)))
-    if min(miss, travel) > max(LONGEST_MOVE_M, 2 * body.model.radius):
-        return 0.0
+def _merit(body: Body, target: Target, expected: np.ndarray, miss: float, posed: bool) -> float:
+    """From 0 to 1. The view lies `miss` metres from where the body's last would be in the pose `expected`."""
     is_moving = expected is not body.pose
     merit = _merit_at(body, target, expected)
     if is_moving:
@@ -83,7 +84,7 @@ def _merit(body: Body, target: Target, expected: np.ndarray, posed: bool) -> flo
 
 
 def _merit_at(body: Body, target: Target, pose: np.ndarray) -> float:
-    apart = np.linalg.norm(target.view.centroid - apply(pose, body.model.centre))
+    apart = math.dist(target.view.centroid, apply(pose, body.model.centre))
     if apart > body.model.radius + target.spread + 2 * POSE_ERROR_M:
         return 0.0
     fit = fit_at(body.model, target, pose, POSE_ERROR_M)

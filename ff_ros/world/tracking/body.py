@@ -1,5 +1,6 @@
 """One object over time: a rigid body with its own frame, in which its views are kept."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -93,7 +94,7 @@ class Body:
         anchor = self._anchors.get(sensor)
         return (
             anchor is not None
-            and float(np.linalg.norm(target.view.centroid - anchor.centroid)) < SAME_CENTROID_M
+            and math.dist(target.view.centroid, anchor.centroid) < SAME_CENTROID_M
             and abs(len(target.view.points) - anchor.count) < STILL_COUNT * anchor.count
             and contradicted(self.model, target, self._motions[sensor].pose) < STILL_CONTRADICTED
         )

@@ -1,12 +1,12 @@
 """A body's measured surface, in its own frame: what new views are compared with."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy.spatial import cKDTree
 
 from ff_ros.geometry.camera import depth_tolerance
-from ff_ros.geometry.points import at_most, thin
+from ff_ros.geometry.points import at_most, bounds, thin
 from ff_ros.world.observation import Observation
 
 FINEST_M = 0.003
@@ -24,7 +24,7 @@ class SurfaceModel:
 
     @cached_property
     def centre(self) -> np.ndarray:
-        return (self.probes.min(0) + self.probes.max(0)) / 2
+        return np.add(*bounds(self.probes)) / 2
 
     @cached_property
     def radius(self) -> float:
@@ -73,4 +73,4 @@ class SurfaceModel:
 
     def saw_through(self, points: np.ndarray, slack: float = 0.0) -> np.ndarray:
         """Whether any of the views found each point's place empty."""
-        return np.any([view.look_up(points, slack).seen_through for view in self.observation.views], axis=0)
+        return reduce(np.logical_or, (view.look_up(points, slack).seen_through for view in self.observation.views))

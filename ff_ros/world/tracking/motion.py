@@ -1,11 +1,13 @@
 """A body's recent poses as one camera measured them, and its velocity."""
 
+import math
 from collections import deque
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ff_ros.geometry.transforms import apply, rigid, rotation_of
+from ff_ros.geometry.vectors import compiled, dot, moved
 
 REMEMBERED = 10
 CLEAR_MOVE_M = 0.02  # pose error matters little over so long a move, so no older pose is needed
@@ -37,9 +39,7 @@ class Motion:
 
     def distance(self, first: np.ndarray, second: np.ndarray) -> float:
         """About how far the body's surface is in one pose from where it is in the other."""
-        turn = np.linalg.norm(first[:3, :3] - second[:3, :3]) / np.sqrt(2)
-        travel = np.linalg.norm(apply(first, self._centre) - apply(second, self._centre))
-        return float(max(travel, turn * self._radius / 2))
+        return _distance(np.ascontiguousarray(first - second), self._centre, self._radius)
 
     def predicted(self, clock: float) -> np.ndarray:
         if not self._expected.any():
@@ -51,10 +51,8 @@ class Motion:
         return self._prediction[1]
 
     def add(self, clock: float, pose: np.ndarray) -> None:
-        if self._poses and self.distance(self.predicted(clock), pose) > CLEAR_MOVE_M / 2 + self.distance(
-            self.pose, pose
-        ):
-            self._poses = deque([self._poses[-1]], REMEMBERED)  # it has stopped, so older poses mislead
+        if self._poses and self._has_stopped(clock, pose):
+            self._poses = deque([self._poses[-1]], REMEMBERED)  # older poses would mislead
         baseline = next((each for each in reversed(self._poses) if self.distance(each[1], pose) > CLEAR_MOVE_M), None)
         if self._poses:
             then, before = baseline or self._poses[0]
@@ -67,8 +65,19 @@ class Motion:
         """Expect the speed of a neighbour, as on a conveyor."""
         self._expected, self._span_s = np.append(other.velocity[:3], np.zeros(3)), other._span_s
 
+    def _has_stopped(self, clock: float, pose: np.ndarray) -> bool:
+        return self.distance(self.predicted(clock), pose) > self.distance(self.pose, pose) + CLEAR_MOVE_M / 2
+
     def _twist(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         if before is after:
             return np.zeros(6)
         turn = Rotation.from_matrix(after[:3, :3] @ before[:3, :3].T).as_rotvec()
         return np.append(apply(after, self._centre) - apply(before, self._centre), turn)
+
+
+@compiled
+def _distance(difference: np.ndarray, centre: np.ndarray, radius: float) -> float:
+    """From the difference of two poses' matrices."""
+    travel = moved(difference, centre[0], centre[1], centre[2])
+    turn = math.sqrt((difference[:3, :3] ** 2).sum() / 2)
+    return max(math.sqrt(dot(travel, travel)), turn * radius / 2)

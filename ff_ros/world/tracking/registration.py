@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial import cKDTree
 
+from ff_ros.geometry.neighbours import nearest_among
 from ff_ros.geometry.points import at_most, share_of
 from ff_ros.geometry.transforms import apply, inverted, rigid, rotation_of, unit
 from ff_ros.geometry.vectors import compiled, cross, dot, minus, read, scaled
@@ -66,8 +66,8 @@ class Target:
         return float(np.sqrt(self.points.var(0).sum())) + 1e-6
 
     @cached_property
-    def tree(self) -> cKDTree:
-        return cKDTree(at_most(self.view.points, 3 * OUTLINE_PROBES), balanced_tree=False, compact_nodes=False)
+    def surface(self) -> np.ndarray:
+        return at_most(self.view.points, 3 * OUTLINE_PROBES)
 
     @cached_property
     def normals(self) -> np.ndarray:
@@ -175,8 +175,8 @@ def _add_free_space_pairs(
     probes = apply(inverted(body_from_world), model.probes)
     gone = target.view.look_up(probes, NOISE_M / 2).seen_through
     if gone.any():
-        distance, nearest = target.tree.query(probes[gone], distance_upper_bound=reach, eps=0.2)
-        points.append(apply(body_from_world, target.tree.data[nearest[distance < reach]]))
+        distance, nearest = nearest_among(target.surface, probes[gone])
+        points.append(apply(body_from_world, target.surface[nearest[distance < reach]]))
         wanted.append(model.probes[gone][distance < reach])
     here, there = np.concatenate(points), np.concatenate(wanted)
     weights = np.full(len(here), FREE_SPACE_WEIGHT)

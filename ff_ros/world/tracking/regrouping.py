@@ -1,5 +1,6 @@
 """Masks are opinions: where they disagree with the bodies that are known to be there, the bodies win."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -28,6 +29,7 @@ class _Presence:
 
     body: Body
     pose: np.ndarray
+    centre: list[float]  # in the world
     seen_share: float  # of its surface
     label: int  # of the mask over most of it
     other_labels: np.ndarray  # of the other masks that touch its surface
@@ -65,15 +67,16 @@ def _presence(body: Body, labels: np.ndarray, frame: Frame, clock: float) -> _Pr
         return None
     label = int(counts.argmax())
     counts[label] = 0
-    return _Presence(body, pose, share_of(verdict.on_surface), label, np.flatnonzero(counts >= FEWEST_PROBES))
+    centre = apply(pose, body.model.centre).tolist()
+    return _Presence(body, pose, centre, share_of(verdict.on_surface), label, np.flatnonzero(counts >= FEWEST_PROBES))
 
 
 def _is_on(small: _Presence, large: _Presence) -> bool:
     """Whether all that was measured of one body has since been measured as part of another."""
     own, other = small.body.model, large.body.model
-    other_from_own = inverted(large.pose) @ small.pose if own.area < other.area else None
-    if other_from_own is None or np.linalg.norm(apply(other_from_own, own.centre) - other.centre) > other.radius:
+    if own.area >= other.area or math.dist(small.centre, large.centre) > other.radius:
         return False
+    other_from_own = inverted(large.pose) @ small.pose
     return bool(other.covers(apply(other_from_own, at_most(own.probes, 100))).mean() > WITHIN_BODY)
 
 
