@@ -16,7 +16,9 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=["ff_ros", "ff_ros.*"]),
-    package_data={"ff_ros": ["weights/*.safetensors", "evaluation/report/*", "io/pages/*.html", "io/pages/*.js"]},
+    package_data={
+        "ff_ros": ["weights/*.safetensors", "evaluation/report/*", "io/pages/*.html", "io/pages/*.js", "nodes/*.xml"]
+    },
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/ff_ros"]),
         ("share/ff_ros", ["package.xml"]),

@@ -8,6 +8,8 @@ import traceback
 from pkgutil import resolve_name
 from typing import Any
 
+from ff_ros.nodes.transport import make_room_for_large_messages
+
 
 def run_node(node_class: str, settings_class: str) -> None:
     """Spin until SIGINT or SIGTERM. The classes are named as `module:Class`.
@@ -23,6 +25,7 @@ def run_node(node_class: str, settings_class: str) -> None:
     from rclpy.signals import SignalHandlerOptions
 
     make_node = resolve_name(node_class)
+    make_room_for_large_messages()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     node, status = make_node(), 0
     try:

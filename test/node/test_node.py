@@ -3,6 +3,7 @@
 import json
 import re
 import runpy
+import shutil
 import signal
 import subprocess
 import sys
@@ -41,6 +42,7 @@ from ff_ros.io.bags.writer import writing_bag
 from ff_ros.io.files.frames import read_truth
 from ff_ros.io.ros.camera_messages import camera_messages
 from ff_ros.io.ros.clouds import columns_of, decode_cloud
+from ff_ros.nodes import transport
 from ff_ros.nodes.messages import message_class, messages
 from ff_ros.nodes.serving import ServingNode
 from ff_ros.settings import NodeSettings
@@ -144,6 +146,16 @@ def test_a_best_effort_publisher_is_heard_after_a_restart(client, frame):
     assert client.answer(as_depth(small), qos=qos_profile_sensor_data).width > 0
     client.hang_up("depth")
     assert client.status("no input for").level == DiagnosticStatus.STALE
+
+
+def test_a_best_effort_subscriber_gets_every_large_cloud(client, frame):
+    if shutil.disk_usage(transport.SHARED_MEMORY).free < 2 * transport.LEAST_FREE_BYTES:
+        pytest.skip("too little shared memory")
+    client.listen("completion/scene", PointCloud2, qos_profile_sensor_data)
+    client.pause(0.5)
+    for _ in range(5):
+        assert len(client.answer(as_depth(depth_only(frame)), "completion/scene").data) > 2**22
+    client.node.destroy_subscription(client.subscriptions.pop("completion/scene"))
 
 
 def test_a_label_image_is_matched_by_stamp(client, frame):
