@@ -51,7 +51,8 @@ def crops_of(observation: Observation, grid: Grid) -> Crops:
     depth, mask, projection = map(np.stack, zip(*(_window(view, grid) for view in observation.views), strict=True))
     ground = np.array(NO_GROUND)
     if observation.support is not None:
-        ground = np.append(observation.support.normal, -observation.support.offset) @ grid.world_from_index / grid.voxel
+        ground = np.append(observation.support.normal, -observation.support.offset) @ grid.world_from_index
+        ground /= np.linalg.norm(ground[:3])
     count = POINTS_PER_FACE_VOXEL * grid.resolution**2
     points = np.resize(apply(np.linalg.inv(grid.world_from_index), at_most(observation.points, count)), (count, 3))
     floats = (torch.from_numpy(array.astype(np.float32))[None] for array in (projection, ground, points))
@@ -70,11 +71,12 @@ def _window(view: View, grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]
         picked = np.rint(pixels.min() + step * np.arange(size - 2)).astype(int)
         picks.append(picked[picked <= pixels.max()])
         window_from_image[axis, [axis, 2]] = 1 / step, 1 - pixels.min() / step
+    voxel = grid.voxel_along(view.centroid - view.eye)
     inner = np.s_[1 : 1 + len(picks[1]), 1 : 1 + len(picks[0])]
     depth, mask = np.zeros((size, size), np.float32), np.zeros((size, size), bool)
-    depth[inner] = view.depth.take(picks[1], 0).take(picks[0], 1) / grid.voxel
+    depth[inner] = view.depth.take(picks[1], 0).take(picks[0], 1) / voxel
     mask[inner] = view.labels.take(picks[1], 0).take(picks[0], 1) == view.label
-    return depth, mask, window_from_image @ view.camera.matrix @ optical_from_index[:3] / grid.voxel
+    return depth, mask, window_from_image @ view.camera.matrix @ optical_from_index[:3] / voxel
 
 
 def batched(items: Sequence[Crops], most: int = 1) -> Crops:

@@ -1,6 +1,8 @@
 """Where an object's voxel grid goes. Training and inference place it alike, from the observation alone."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +13,9 @@ from ff_ros.geometry.transforms import axes_about, rigid, turn_about_z, unit
 from ff_ros.geometry.vectors import compiled
 from ff_ros.world.observation import Observation, View
 
-MARGIN = 1.5  # the grid's side over the longest observed extent
+MARGIN = 1.5  # the grid's longest side over the longest observed extent
+SHORT_MARGINS = (2.0, 2.0, 1.6)  # the same for a shorter side, along which more can be hidden
+NARROWEST = 0.5  # of a footprint's longer side
 PUSH_BACK = 0.06  # of the side: the hidden part lies away from the camera
 GROWTH = 1.6
 SMALLEST_EXTENT_M = 0.015
@@ -31,26 +35,44 @@ FACING_PREFERENCE = 0.1  # per square radian, so that a round object's grid keep
 
 @dataclass(frozen=True)
 class Grid:
+    """As many voxels along each side, so a short side has finer ones. The network sees the object stretched."""
+
     axes: np.ndarray  # columns: right, away from the camera, up
     centre: np.ndarray
-    side: float
+    sides: np.ndarray  # (3,) in metres
     resolution: int
 
     @property
-    def voxel(self) -> float:
-        return self.side / self.resolution
+    def voxels(self) -> np.ndarray:
+        """A voxel's three sides."""
+        return self.sides / self.resolution
 
     @property
-    def world_from_index(self) -> np.ndarray:
-        first_centre = self.centre - self.axes.sum(1) * (self.side - self.voxel) / 2
-        return rigid(self.axes * self.voxel, first_centre)
+    def voxel(self) -> float:
+        """The side of a cube as large as a voxel."""
+        return math.prod(self.sides.tolist()) ** (1 / 3) / self.resolution
 
-    def grown(self) -> "Grid":
-        return replace(self, side=self.side * GROWTH)
+    @cached_property
+    def world_from_index(self) -> np.ndarray:
+        first_centre = self.centre - self.axes @ (self.sides - self.voxels) / 2
+        return rigid(self.axes * self.voxels, first_centre)
+
+    def voxel_along(self, direction: np.ndarray) -> float:
+        """How far in metres a step of one voxel in that direction goes."""
+        return math.hypot(*direction) / math.hypot(*(direction @ self.axes / self.voxels))
+
+    def excess(self, points: np.ndarray) -> np.ndarray:
+        """(n, 3): whether each point lies beyond the grid along each axis."""
+        return np.abs((points - self.centre) @ self.axes) > self.sides / 2
+
+    def grown(self, along: np.ndarray, stretch: float) -> "Grid":
+        """Larger along the chosen axes (3,), and along the others as far as `stretch` requires."""
+        sides = self.sides * np.where(along, GROWTH, 1)
+        return replace(self, sides=sides.clip(sides.max() / stretch))
 
 
 def place_grid(observation: Observation, spec: ModelSpec) -> Grid:
-    """A cube around the whole mask and the space under it, turned to the object's faces."""
+    """A box around the whole mask and the space under it, turned to the object's faces."""
     newest, support = observation.views[0], observation.support
     points = at_most(observation.points, 4000)
     image_up = -newest.world_from_optical[:3, 1]
@@ -66,9 +88,17 @@ def place_grid(observation: Observation, spec: ModelSpec) -> Grid:
         longest_drop = extent * (HIDDEN_DROP if _foot_is_hidden(newest, support, extent) else STACKED_DROP)
         fall = -np.clip(support.height(points).min(), 0, longest_drop) * support.normal @ axes
         low, high = np.minimum(low, low + fall), np.maximum(high, high + fall)
-    side = spec.voxel_m * spec.resolution if spec.voxel_m else MARGIN * max((high - low).max(), SMALLEST_EXTENT_M)
-    behind = away - (away @ up) * up
-    return Grid(axes, axes @ (low + high) / 2 + PUSH_BACK * side * behind, float(side), spec.resolution)
+    sides = np.full(3, spec.voxel_m * spec.resolution) if spec.voxel_m else _sides(high - low, spec.stretch)
+    behind = (away - (away @ up) * up) @ axes
+    return Grid(axes, axes @ ((low + high) / 2 + PUSH_BACK * sides * behind), sides, spec.resolution)
+
+
+def _sides(extents: np.ndarray, stretch: float) -> np.ndarray:
+    """From the observed extents (3,). Most of a footprint can be hidden, so it never counts as very narrow."""
+    width, depth, height = extents
+    longest = MARGIN * max(width, depth, height, SMALLEST_EXTENT_M)
+    likely = np.array([max(width, NARROWEST * depth), max(depth, NARROWEST * width), height])
+    return (likely * SHORT_MARGINS).clip(longest / stretch, longest)
 
 
 def _above(support: Plane | None, points: np.ndarray) -> np.ndarray:

@@ -20,13 +20,10 @@ class Occupancy:
     grid: Grid
     chance: np.ndarray  # (x, y, z)
 
-    def overflows(self) -> bool:
-        """Whether the shape reaches the grid's border, or may well do."""
-        for voxels, least_chance in OVERFLOWS:
-            inside = self.chance > least_chance
-            if np.count_nonzero(inside) - np.count_nonzero(inside[1:-1, 1:-1, 1:-1]) >= voxels:
-                return True
-        return False
+    def overflows(self) -> np.ndarray:
+        """For each axis, whether the shape reaches the grid's border, or may well do."""
+        ends = np.stack([self.chance.take([0, -1], axis).ravel() for axis in range(3)])
+        return np.any([np.count_nonzero(ends > chance, axis=1) >= voxels for voxels, chance in OVERFLOWS], axis=0)
 
     def spread(self) -> float:
         """In metres: the volume in which two samples would differ, over the surface's area."""

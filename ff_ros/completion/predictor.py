@@ -40,7 +40,10 @@ class Predictor:
         found: dict[int, Occupancy] = {}
         for _ in range(1 if self.spec.voxel_m else 1 + MOST_GROWTHS):
             found |= self._on_grids(observations, grids, steps, seed, watch)
-            grids = {index: grid.grown() for index, grid in grids.items() if found[index].overflows()}
+            overflows = {index: found[index].overflows() for index in grids}
+            grids = {
+                index: grids[index].grown(axes, self.spec.stretch) for index, axes in overflows.items() if axes.any()
+            }
         return [found[index] for index in range(len(observations))]
 
     def _on_grids(

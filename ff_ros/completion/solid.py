@@ -79,11 +79,12 @@ class Solid:
 def solid_of(occupancy: Occupancy, observation: Observation) -> Solid:
     grid, chance = occupancy.grid, occupancy.with_thin_walls()
     measured = apply(inverted(grid.world_from_index), at_most(observation.points, 3000))
-    step = max(grid.resolution / CELLS_PER_GRID, min(1, FINEST_M / grid.voxel))
+    cell = min(max(grid.voxel * grid.resolution / CELLS_PER_GRID, FINEST_M), grid.voxels.min())
+    step = cell / grid.voxels  # the field's cells are cubes
     field, low = _refined(chance, measured, step)
-    world_from_index, ramp = grid.world_from_index @ rigid(np.eye(3) * step, low), 2 * grid.voxel
+    world_from_index, ramp = grid.world_from_index @ rigid(np.diag(step), low), 2 * grid.voxel
 
-    _add_beads(field, (_unexplained(chance, measured) - low) / step, step / 2)
+    _add_beads(field, (_unexplained(chance, measured) - low) / step, cell / ramp)
     for view in observation.views:
         _carve(field, view.depth, view.image.pixel_from_world @ world_from_index, ramp)
     if (support := observation.support) is not None:
@@ -95,8 +96,8 @@ def solid_of(occupancy: Occupancy, observation: Observation) -> Solid:
     return Solid(field, world_from_index, ramp, occupancy.spread(), core)
 
 
-def _refined(chance: np.ndarray, measured: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
-    """A field with cells of `step` voxels around the shape and the measured points, and its first cell's place."""
+def _refined(chance: np.ndarray, measured: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A field with cells of `step` (3,) voxels around the shape and the measured points, and its first cell's place."""
     held = chance > LEVEL - 0.1
     low, high = bounds(measured)
     for axis, others in enumerate([(1, 2), (0, 2), (0, 1)]):
@@ -105,7 +106,7 @@ def _refined(chance: np.ndarray, measured: np.ndarray, step: float) -> tuple[np.
     low, high = (low - PADDING).clip(-2), (high + PADDING).clip(max=len(chance) + 1)
     field = np.pad(chance, 1) - np.float32(LEVEL)
     for axis, cells in enumerate(np.ceil((high - low) / step).astype(int).clip(2) + 1):
-        places = (low[axis] + 1 + step * np.arange(cells)).clip(0, len(chance) + 1)
+        places = (low[axis] + 1 + step[axis] * np.arange(cells)).clip(0, len(chance) + 1)
         weights = (1 - np.abs(places[:, None] - np.arange(len(chance) + 2))).clip(0).astype(np.float32)
         field = np.tensordot(field, weights, (0, 1))  # linear interpolation; three turns bring the axes back
     return field, low

@@ -113,7 +113,7 @@ def _packed(rng: Generator, meshes: Meshes) -> Scene:
 Layout = Callable[[Generator, Meshes], Scene]
 
 # Completion must see many shapes. Segmentation must see many things that touch, and small ones.
-FOR_COMPLETION: dict[Layout, float] = {_table: 60, _room: 10, _stacks: 11, _desk: 5, _pile: 5, _held: 3, _packed: 6}
+FOR_COMPLETION: dict[Layout, float] = {_table: 54, _room: 18, _stacks: 10, _desk: 5, _pile: 4, _held: 3, _packed: 6}
 FOR_SEGMENTATION: dict[Layout, float] = {
     _table: 22,
     _room: 4,

@@ -140,8 +140,8 @@ def test_an_object_that_outgrows_its_grid_gets_a_larger_one(observations, monkey
     monkeypatch.setattr("ff_ros.completion.grid.MARGIN", 0.9)
     predictor = Predictor(Model.read(weights_path("", CPU)), CPU)
     (occupancy,) = predictor.predict(observations[:1], 1)
-    assert occupancy.grid.side > 1.5 * place_grid(observations[0], predictor.spec).side
-    assert not occupancy.overflows()
+    assert occupancy.grid.sides.max() > 1.5 * place_grid(observations[0], predictor.spec).sides.max()
+    assert not occupancy.overflows().any()
 
 
 def test_results_move_rigidly_with_the_world(pipeline, frame, result):

@@ -7,20 +7,20 @@ import pytest
 import torch
 
 from ff_ros.completion.evidence import Channel, batched, crops_of, evidence_of
-from ff_ros.completion.grid import Grid
+from ff_ros.completion.grid import Grid, place_grid
 from ff_ros.completion.model.diffusion import add_noise, known_bounds, sample, sampling_levels
-from ff_ros.completion.model.spec import PRESETS
+from ff_ros.completion.model.spec import PRESETS, ModelSpec
 from ff_ros.geometry.transforms import apply, shift
 from ff_ros.simulation.scene import SUPPORT, Scene, Slab, floor_at, stand
 from ff_ros.simulation.sequences import block
 from ff_ros.simulation.tabletop import camera_of, film, orbit
-from ff_ros.training.completion.examples import evidence_and_target, example_of
+from ff_ros.training.completion.examples import evidence_and_target, example_of, occupancy_of, truth_of
 from ff_ros.training.replay import stacked
 from ff_ros.world.observation import Observation
 from ff_ros.world.views import views_of
 
 SIDE = 32
-GRID = Grid(np.eye(3), np.array([0, 0, 0.05]), 0.24, SIDE)
+GRID = Grid(np.eye(3), np.array([0, 0, 0.05]), np.full(3, 0.24), SIDE)
 CUBE = stand(block(0.1, 0.1, 0.1), 0, 0, np.eye(3))
 
 
@@ -44,6 +44,23 @@ def test_each_step_sees_what_training_would_show_at_that_level(preset):
         trained = add_noise(clean, snr, next(noises(1)))
         assert float(noisy.mean()) == pytest.approx(float(trained.mean()), abs=0.03)
         assert float(noisy.std()) == pytest.approx(float(trained.std()), rel=0.03)
+
+
+@pytest.mark.parametrize("sides", [(0.24, 0.24, 0.24), (0.24, 0.24, 0.12), (0.15, 0.3, 0.15)])
+def test_the_target_falls_over_two_voxels_along_every_side_of_a_grid(sides):
+    grid = Grid(np.eye(3), np.array([0, 0, 0.05]), np.array(sides), SIDE)
+    target = occupancy_of(stacked([truth_of(CUBE, grid)]), SIDE)[0].numpy()
+    for axis, voxel in enumerate(grid.voxels):
+        line = np.moveaxis(target, axis, 0)[:, SIDE // 2, SIDE // 2]
+        outside = np.abs(np.arange(SIDE) - (SIDE - 1) / 2) - 0.05 / voxel
+        assert line == pytest.approx((0.5 - outside / 2).clip(0, 1), abs=0.05)
+
+
+def test_a_flat_object_gets_finer_voxels_in_height_unless_its_model_knows_only_cubes():
+    frame = film(Scene([stand(block(0.2, 0.16, 0.02), 0, 0, np.eye(3))]), orbit(0), camera_of(), None)
+    observation = Observation(tuple(views_of(frame, frame.labels, lambda _: SUPPORT).values()), SUPPORT)
+    assert place_grid(observation, PRESETS["cpu"]).sides == pytest.approx((0.3, 0.3, 0.15), rel=0.05)
+    assert place_grid(observation, ModelSpec()).sides == pytest.approx((0.3, 0.3, 0.3), rel=0.05)
 
 
 def test_samples_of_an_exact_denoiser_have_the_prior_s_odds():

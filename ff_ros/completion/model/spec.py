@@ -14,6 +14,7 @@ class ModelSpec(Group):
     bottleneck: int = Field(default=192, ge=8, le=1024, multiple_of=8)
     layers: int = Field(default=4, ge=1, le=32)
     voxel_m: float | None = Field(default=None, gt=0)  # None: the grid is scaled to the object
+    stretch: float = Field(default=1.0, ge=1, le=4)  # the most by which a scaled grid's sides may differ
     free_space: bool = True  # False: measured voxels are the only condition
     schedule: Literal["geometric", "linear"] = "geometric"
     train_snr: tuple[float, float] = (0.012, 1.5)  # amplitude ratios; above this a shape is plain to see
@@ -24,9 +25,15 @@ class ModelSpec(Group):
 
 
 PRESETS = {
-    "cpu": ModelSpec(bottleneck=256, layers=6, noisy_share=0.3),
+    "cpu": ModelSpec(bottleneck=256, layers=6, stretch=2, noisy_share=0.3),
     "gpu": ModelSpec(
-        resolution=64, bottleneck=384, layers=8, train_snr=(0.004, 0.6), sample_snr=(0.015, 0.3), noisy_share=0.3
+        resolution=64,
+        bottleneck=384,
+        layers=8,
+        stretch=2,
+        train_snr=(0.004, 0.6),
+        sample_snr=(0.015, 0.3),
+        noisy_share=0.3,
     ),
     "paper": ModelSpec(
         network="unet", resolution=64, voxel_m=0.025, free_space=False, schedule="linear", noisy_share=1, steps=1000

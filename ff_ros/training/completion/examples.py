@@ -14,6 +14,7 @@ from torch import Tensor
 from ff_ros.completion.evidence import Crops, batched, crops_of, evidence_of, over_voxels
 from ff_ros.completion.grid import Grid, place_grid
 from ff_ros.completion.model.spec import ModelSpec
+from ff_ros.completion.predictor import MOST_GROWTHS
 from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.simulation.objects.shapes import CELLS, STEP
 from ff_ros.simulation.scene import Placed
@@ -34,19 +35,20 @@ def example_of(rng: Generator, observation: Observation, placed: Placed, spec: M
     """With its views repeated up to `views`."""
     grid = place_grid(observation, spec)
     if not spec.voxel_m:
-        grid = _perhaps_grown(rng, grid, placed)
-        grid = replace(grid, side=grid.side * LEEWAY)
+        grid = _perhaps_grown(rng, grid, placed, spec.stretch)
+        grid = replace(grid, sides=grid.sides * LEEWAY)
     crops = batched([crops_of(observation, grid)], views)
     return {name: each[0] for name, each in crops._asdict().items()} | truth_of(placed, grid)
 
 
-def _perhaps_grown(rng: Generator, grid: Grid, placed: Placed) -> Grid:
+def _perhaps_grown(rng: Generator, grid: Grid, placed: Placed, stretch: float) -> Grid:
     shell = apply(placed.world_from_shape, placed.shape.shell[::16])
-    reach = np.abs((shell - grid.centre) @ grid.axes).max()
-    for otherwise in GROWN_ANYWAY, 0.0:
-        if rng.random() >= (GROWN_IF_TOO_SMALL if reach > grid.side / 2 else otherwise):
+    if rng.random() < GROWN_ANYWAY:
+        grid = grid.grown(np.arange(3) == rng.integers(3), stretch)
+    for _ in range(MOST_GROWTHS):
+        if rng.random() >= GROWN_IF_TOO_SMALL:
             break
-        grid = grid.grown()
+        grid = grid.grown(grid.excess(shell).any(0), stretch)
     return grid
 
 
@@ -56,8 +58,7 @@ def truth_of(placed: Placed, grid: Grid) -> Examples:
     return {
         "volume": torch.from_numpy(np.rint(shape.volume * (STEPS_PER_CELL / STEP)).clip(-127, 127).astype(np.int8)),
         "cell_from_index": torch.from_numpy(cell_from_index[:3]).float(),
-        "cell": torch.tensor(shape.scale * STEP / grid.voxel).float(),  # in voxels, as is the next
-        "half_thickness": torch.tensor(shape.half_thickness / grid.voxel).float(),
+        "half_thickness": torch.tensor(shape.half_thickness / (shape.scale * STEP)).float(),  # in cells
     }
 
 
@@ -72,8 +73,7 @@ def evidence_and_target(batch: Examples, spec: ModelSpec) -> tuple[Tensor, Tenso
         ground=(batch["ground"][:, None] @ stored_from_new)[:, 0] / scale[:, None],
         points=(batch["points"] - stored_from_new[:, None, :3, 3]) @ new_from_stored,
     )
-    truth = {name: batch[name] / scale for name in ("cell", "half_thickness")}
-    truth |= {"volume": batch["volume"], "cell_from_index": batch["cell_from_index"] @ stored_from_new}
+    truth = batch | {"cell_from_index": batch["cell_from_index"] @ stored_from_new}
     return evidence_of(crops), occupancy_of(truth, spec.resolution)
 
 
@@ -100,6 +100,21 @@ def occupancy_of(truth: Examples, resolution: int) -> Tensor:
     places = (over_voxels(truth["cell_from_index"], resolution) / half - 1).permute(0, 2, 3, 4, 1).flip(-1)
     stored = F.grid_sample(truth["volume"][:, None].float(), places, padding_mode="border", align_corners=True)[:, 0]
     cells = stored / STEPS_PER_CELL + half * (places.abs().amax(-1) - 1).clamp(min=0)
-    fattening = (THINNEST_HALF - truth["half_thickness"]).clamp(min=0)
-    distance = cells * truth["cell"][:, None, None, None] - fattening[:, None, None, None]
-    return (0.5 - distance / 2).clamp(0, 1)
+    voxel = _voxel_across_surface(cells, truth["cell_from_index"][..., :3].norm(dim=1))
+    fattening = (THINNEST_HALF - truth["half_thickness"][:, None, None, None] / voxel).clamp(min=0)
+    return (0.5 - (cells / voxel - fattening) / 2).clamp(0, 1)
+
+
+def _voxel_across_surface(distance: Tensor, voxels: Tensor) -> Tensor:
+    """(example, x, y, z): by how much a signed distance changes over one voxel, whose sides are `voxels` (example, 3).
+
+    Within a thin wall the two slopes along an axis cancel, so the steeper is taken.
+    """
+    squared = torch.zeros_like(distance)
+    for axis in 1, 2, 3:
+        slopes = F.pad(distance.diff(dim=axis).square(), (0, 0) * (3 - axis) + (1, 1))
+        squared += torch.maximum(
+            slopes.narrow(axis, 0, distance.shape[axis]), slopes.narrow(axis, 1, distance.shape[axis])
+        )
+    least, most = (each[:, None, None, None] for each in voxels.aminmax(dim=1))
+    return squared.sqrt().clamp(least, most)

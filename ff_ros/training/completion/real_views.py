@@ -83,7 +83,7 @@ def pairs_among(shots: list[Shot], spec: ModelSpec) -> list[Pair]:
         voxels = len(thin(own, grid.voxel))
         for second in shots:
             other = at_most(second.view.points, 8000)
-            inside = other[(np.abs((other - grid.centre) @ grid.axes) < grid.side / 2).all(1)]
+            inside = other[~grid.excess(other).any(1)]
             if second is first or len(thin(np.concatenate([own, inside]), grid.voxel)) < MORE_VOXELS * voxels:
                 continue
             if max(seen_through_share(own, second.view), seen_through_share(other, first.view)) < MOVED_SHARE:

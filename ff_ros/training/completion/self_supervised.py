@@ -41,7 +41,7 @@ def _batches(pairs: list[Pair], spec: ModelSpec, size: int, seed: Seed) -> Itera
 
     def example(first: Shot) -> tuple[Crops, Crops, Crops]:
         second, grid = partners[first][rng.integers(len(partners[first]))], place_grid(first.observation, spec)
-        grid = replace(grid, centre=grid.centre + rng.normal(0, 0.015 * grid.side, 3))
+        grid = replace(grid, centre=grid.centre + grid.axes @ rng.normal(0, 0.015 * grid.sides))
         both = Observation((first.view, second.view), first.observation.support)
         smooth = replace(both, views=tuple(replace(shot.view, depth=shot.prior) for shot in (first, second)))
         return crops_of(first.observation, grid), crops_of(both, grid), crops_of(smooth, grid)
