@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from ff_ros.assembly.surface.density import area_and_spacing
 from ff_ros.assembly.surface.normals import fit_normals
@@ -18,18 +17,18 @@ from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.points import at_most
 from ff_ros.geometry.transforms import rigid
 from ff_ros.io.files.owned import writing_folder
-from ff_ros.io.files.picture import color_of
-from ff_ros.io.pages.page import page_of, surfels
+from ff_ros.io.files.scene_picture import Pictured, camera_panel
+from ff_ros.io.pages.page import page_of, surfels, triangles
+from ff_ros.io.ros.outputs.target import light_mesh
 from ff_ros.result import Result, SceneObject
 from ff_ros.runtime.atomic import write_text
 
 FORMAT_VERSION = 1
 SCRIPT = Path(__file__).parent / "report" / "page.js"
-POINTS_SHOWN = 8000  # of an object
+POINTS_SHOWN = 8000  # of what a case was checked against
 BAD_BELOW = 0.8  # an F1 or a mean confidence
-_PALENESS = 0.55  # the share of white in inferred surface
 _REFERENCE_COLOR = np.array([170, 170, 170])
-_IMAGE_SIZE = (480, 360)  # pixels, at most
+_LEAST_SPACING_M = 1e-4
 _TILT = 0.6  # radians: the scene is first shown from this much above the camera, so that some hidden surface shows
 
 
@@ -83,32 +82,27 @@ def _bag(name: str, evaluation: Evaluation) -> dict[str, Any]:
 def _scene(result: Result) -> dict[str, Any]:
     cos, sin = np.cos(_TILT), np.sin(_TILT)
     screen_from_optical = np.array([[1, 0, 0], [0, -cos, sin], [0, -sin, -cos]])
+    objects = [_pictured(each) for each in result.objects]
     return {
-        "image": _image(result.frame),
+        "image": _image(result.frame, objects),
         "turn": rigid(screen_from_optical @ result.frame.world_from_optical[:3, :3].T).tolist(),
-        "objects": [{"label": str(each.id), "shape": _shape(each)} for each in result.objects],
+        "objects": [{"label": str(each.id), "shape": triangles(each.painted())} for each in objects],
     }
 
 
-def _image(frame: Frame) -> str:
-    """Its colour, or else its depth, as a data URL."""
-    pixels = frame.color
-    if pixels is None:
-        known = frame.depth > 0
-        near_and_far = np.quantile(frame.depth[known], (0.02, 0.98)) if known.any() else (0, 1)
-        pixels = (np.interp(frame.depth, near_and_far, (255, 50)) * known).astype(np.uint8)
-    image, file = Image.fromarray(pixels), io.BytesIO()
-    image.thumbnail(_IMAGE_SIZE)
-    image.save(file, "JPEG", quality=85)
+def _image(frame: Frame, objects: list[Pictured]) -> str:
+    """The camera's own, with each object's id, as a data URL."""
+    file = io.BytesIO()
+    camera_panel(frame, objects).save(file, "JPEG", quality=88)
     return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
 
 
 def _case(case: Case) -> dict[str, Any]:
-    found = case.found
-    panels = {"Measured": _shape(found, only_measured=True), "Completed": _shape(found)}
+    found, pictured = case.found, _pictured(case.found)
+    panels = {"Measured": triangles(pictured.measured_part()), "Completed": triangles(pictured.painted())}
     if len(case.reference) > 1:
         points = at_most(case.reference, POINTS_SHOWN)
-        spacing = _spacing(points)
+        spacing = max(area_and_spacing(points)[1], _LEAST_SPACING_M)
         panels["Checked against"] = surfels(points, fit_normals(points, spacing).normals, _REFERENCE_COLOR, spacing)
     return {
         "title": f"{found.label} {found.id} at {case.stamp:.2f} s: {case.figure} {case.value:.2f}",
@@ -116,17 +110,6 @@ def _case(case: Case) -> dict[str, Any]:
     }
 
 
-def _shape(found: SceneObject, only_measured: bool = False) -> dict[str, Any]:
-    cloud = found.cloud
-    chosen = at_most(np.arange(len(cloud.points)), POINTS_SHOWN)
-    spacing = _spacing(cloud.points[chosen])
-    if only_measured:
-        chosen = chosen[cloud.measured[chosen]]
-    color = np.array(color_of(found.id))
-    colors = np.where(cloud.measured[chosen, None], color, color + _PALENESS * (255 - color))
-    return surfels(cloud.points[chosen], cloud.normals[chosen], colors, spacing)
-
-
-def _spacing(points: np.ndarray) -> float:
-    """In metres, and never 0."""
-    return max(area_and_spacing(points)[1] if len(points) > 1 else 0.0, 1e-4)
+def _pictured(found: SceneObject) -> Pictured:
+    """With the light mesh, which keeps the page small and quick to turn."""
+    return Pictured(found.id, light_mesh(found), found.cloud.points, found.cloud.measured, found.label)

@@ -41,7 +41,7 @@ function addScene(parent, scene) {
   const row = add(parent, "div", "", "row");
   const image = add(addFigure(row, "The camera's image"), "img");
   Object.assign(image, { src: scene.image, alt: "The frame that the shapes come from", style: "max-width: 100%" });
-  const viewer = new Viewer(addFigure(row, "Completed shapes; the paler parts are inferred. Drag to turn."), 560, 360, "m");
+  const viewer = new Viewer(addFigure(row, "Completed shapes; the paler parts are inferred. Drag to turn."), 620, 440, "m");
   viewer.turn = scene.turn;
   viewer.show(scene.objects.map(({ shape, label }) => ({ shape: unpack(shape), label })));
 }

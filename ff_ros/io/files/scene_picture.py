@@ -101,7 +101,7 @@ def save_scene_picture(
 ) -> None:
     """`objects`, `up` and `hands` are in the frame's world, or in its sensor's frame if it has no pose."""
     caption = "The camera's depth" if frame.color is None else "The camera's image"
-    panels = [captioned(_camera_panel(frame, objects), caption if objects else f"{caption}: no objects")]
+    panels = [captioned(camera_panel(frame, objects), caption if objects else f"{caption}: no objects")]
     if objects:
         panels += _side_panels(frame.world_from_optical[:3, 3], objects, up, hands)
     with replacing(path) as draft:
@@ -132,7 +132,7 @@ def floor_under(points: np.ndarray, up: np.ndarray) -> Painted:
     return Painted(grid.transformed(rigid(axes, axes @ origin)), PAPER - (18 * fade + 75 * shadow)[:, None], lit=False)
 
 
-def _camera_panel(frame: Frame, objects: Sequence[Pictured]) -> Image.Image:
+def camera_panel(frame: Frame, objects: Sequence[Pictured]) -> Image.Image:
     """Its colour as the depth camera sees it, or else its depth."""
     if frame.color is not None:
         pixels = frame.registered(frame.color)

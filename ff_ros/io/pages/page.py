@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ff_ros.geometry.imaging.drawing import Painted
+
 _HERE = Path(__file__).parent
 _INT16_MAX = 32767
+_FINEST_M = 1e-4
 
 
 def page_of(title: str, script: Path, data: Any) -> str:
@@ -32,6 +35,16 @@ def surfels(points: np.ndarray, normals: np.ndarray, colors: np.ndarray, spacing
         "normals": _packed(np.rint(127 * normals), "i1"),
         "colors": _packed(np.broadcast_to(colors, points.shape), "u1"),
     }
+
+
+def triangles(painted: Painted) -> dict[str, Any]:
+    """A mesh as the viewer takes it: its vertices as surfels, and the faces between them."""
+    from trimesh import Trimesh
+
+    mesh = painted.mesh
+    normals = Trimesh(mesh.vertices, mesh.faces, process=False).vertex_normals
+    vertices = surfels(mesh.vertices, normals, np.asarray(painted.colors), _FINEST_M)
+    return vertices | {"faces": _packed(mesh.faces, "<u4")}
 
 
 def _packed(values: np.ndarray, kind: str) -> str:

@@ -34,21 +34,24 @@ function rotation(axis, angle) {
   return pose;
 }
 
-// What page.py's `surfels` packed. Points are in steps from the centre.
+// What page.py's `surfels` or `triangles` packed. Points are in steps from the centre.
 function unpack(packed) {
   const bytes = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0)).buffer;
   const points = new Int16Array(bytes(packed.points));
   let radius = 0;
   for (let n = 0; n < points.length; n += 3) radius = Math.max(radius, Math.hypot(points[n], points[n + 1], points[n + 2]));
   const [normals, colors] = [new Int8Array(bytes(packed.normals)), new Uint8Array(bytes(packed.colors))];
-  return { ...packed, points, normals, colors, radius: radius * packed.step };
+  const faces = packed.faces === undefined ? null : new Uint32Array(bytes(packed.faces));
+  return { ...packed, points, normals, colors, faces, radius: radius * packed.step };
 }
 
 const BACKGROUND = 247;
 const LIGHT = [-0.3, 0.4, 0.87];
+const AMBIENT = 0.45; // the brightness of a surface that no light falls on
 const LARGEST_DISC = 14; // pixels of radius
 
-// Draws shaded discs with a depth buffer of its own, so it needs no WebGL. Drag turns it, and the wheel zooms.
+// Draws shaded meshes, and clouds as discs, with a depth buffer of its own, so it needs no WebGL.
+// Drag turns it, and the wheel zooms.
 // An item is { shape, pose?, color?, label?, pale? }; without a color it has those of its points.
 class Viewer {
   constructor(parent, width, height, unit = "") {
@@ -98,7 +101,7 @@ class Viewer {
       const [x, y, z] = move(pose, item.shape.centre).map((value) => value * scale);
       return { ...item, pose, origin: [width / 2 + x, height / 2 - y, z] };
     });
-    for (const item of placed) drawDiscs(image, nearness, item, scale);
+    for (const item of placed) (item.shape.faces ? drawTriangles : drawDiscs)(image, nearness, item, scale);
     context.putImageData(image, 0, 0);
     context.font = "13px sans-serif";
     context.textAlign = "center";
@@ -107,20 +110,56 @@ class Viewer {
   }
 }
 
-function drawDiscs({ data, width, height }, nearness, { shape, pose, origin, color, pale }, scale) {
+// For each point: x, y and z in pixels, its normal in the screen's axes, and its shaded colour.
+const [PLACE, NORMAL, RGB, STRIDE] = [0, 3, 6, 9];
+
+function onScreen({ shape, pose, origin, color, pale }, scale) {
   const { points, normals, colors } = shape;
-  const [right, up, out] = pose;
   const along = (axis, values, n) => axis[0] * values[n] + axis[1] * values[n + 1] + axis[2] * values[n + 2];
-  const perStep = shape.step * scale;
-  const radius = Math.min(Math.max(1.3 * shape.spacing * scale, 1), LARGEST_DISC);
-  const rgb = [0, 0, 0];
-  for (let n = 0; n < points.length; n += 3) {
-    const x = origin[0] + perStep * along(right, points, n);
-    const y = origin[1] - perStep * along(up, points, n);
-    const z = origin[2] + perStep * along(out, points, n);
-    const nx = along(right, normals, n) / 127, ny = along(up, normals, n) / 127, nz = along(out, normals, n) / 127;
-    const shade = 0.35 + 0.65 * Math.abs(LIGHT[0] * nx + LIGHT[1] * ny + LIGHT[2] * nz);
-    for (let c = 0; c < 3; c++) rgb[c] = pale ? 150 + 85 * shade : shade * (color ? color[c] : colors[n + c]);
+  const rows = new Float32Array((points.length / 3) * STRIDE);
+  for (let n = 0, row = 0; n < points.length; n += 3, row += STRIDE) {
+    for (let c = 0; c < 3; c++) {
+      const downward = c === 1 ? -1 : 1;
+      rows[row + PLACE + c] = origin[c] + downward * shape.step * scale * along(pose[c], points, n);
+      rows[row + NORMAL + c] = along(pose[c], normals, n) / 127;
+    }
+    const shade = AMBIENT + (1 - AMBIENT) * Math.abs(along(LIGHT, rows, row + NORMAL));
+    for (let c = 0; c < 3; c++) rows[row + RGB + c] = pale ? 150 + 85 * shade : shade * (color ? color[c] : colors[n + c]);
+  }
+  return rows;
+}
+
+// Colour and depth are interpolated between the corners of each face.
+function drawTriangles({ data, width, height }, nearness, item, scale) {
+  const [rows, faces] = [onScreen(item, scale), item.shape.faces];
+  for (let n = 0; n < faces.length; n += 3) {
+    const a = faces[n] * STRIDE, b = faces[n + 1] * STRIDE, c = faces[n + 2] * STRIDE;
+    const ax = rows[a], ay = rows[a + 1], bx = rows[b], by = rows[b + 1], cx = rows[c], cy = rows[c + 1];
+    const area = (bx - ax) * (cy - ay) - (cx - ax) * (by - ay);
+    if (area === 0) continue;
+    const [top, bottom] = [Math.max(Math.ceil(Math.min(ay, by, cy)), 0), Math.min(Math.max(ay, by, cy), height - 1)];
+    const [left, right] = [Math.max(Math.ceil(Math.min(ax, bx, cx)), 0), Math.min(Math.max(ax, bx, cx), width - 1)];
+    for (let y = top; y <= bottom; y++) {
+      for (let x = left; x <= right; x++) {
+        const ofB = ((x - ax) * (cy - ay) - (cx - ax) * (y - ay)) / area;
+        const ofC = ((bx - ax) * (y - ay) - (x - ax) * (by - ay)) / area;
+        const ofA = 1 - ofB - ofC;
+        const near = ofA * rows[a + 2] + ofB * rows[b + 2] + ofC * rows[c + 2];
+        const pixel = y * width + x;
+        if (Math.min(ofA, ofB, ofC) < -1e-6 || near <= nearness[pixel]) continue;
+        nearness[pixel] = near;
+        for (let k = RGB; k < STRIDE; k++) data[4 * pixel + k - RGB] = ofA * rows[a + k] + ofB * rows[b + k] + ofC * rows[c + k];
+      }
+    }
+  }
+}
+
+function drawDiscs({ data, width, height }, nearness, item, scale) {
+  const rows = onScreen(item, scale);
+  const radius = Math.min(Math.max(1.3 * item.shape.spacing * scale, 1), LARGEST_DISC);
+  for (let n = 0; n < rows.length; n += STRIDE) {
+    const x = rows[n + PLACE], y = rows[n + PLACE + 1], z = rows[n + PLACE + 2];
+    const nx = rows[n + NORMAL], ny = rows[n + NORMAL + 1], nz = rows[n + NORMAL + 2];
     const slant = Math.sign(nz || 1) / Math.max(Math.abs(nz), 0.3);
     for (let row = Math.max(Math.ceil(y - radius), 0); row <= Math.min(y + radius, height - 1); row++) {
       for (let column = Math.max(Math.ceil(x - radius), 0); column <= Math.min(x + radius, width - 1); column++) {
@@ -130,7 +169,7 @@ function drawDiscs({ data, width, height }, nearness, { shape, pose, origin, col
         const pixel = row * width + column;
         if (squared > 1 || near <= nearness[pixel]) continue;
         nearness[pixel] = near;
-        for (let c = 0; c < 3; c++) data[4 * pixel + c] = rgb[c];
+        for (let c = 0; c < 3; c++) data[4 * pixel + c] = rows[n + RGB + c];
       }
     }
   }
