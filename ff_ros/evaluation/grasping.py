@@ -10,9 +10,10 @@ from ff_ros.evaluation.baselines import hull
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.points import at_most
 from ff_ros.grasping import GRIPPERS
-from ff_ros.grasping.checks import try_poses
+from ff_ros.grasping.body import Body, body_of_mesh, doubting_the_unseen
 from ff_ros.grasping.planner import plan_in_scene
-from ff_ros.grasping.scene import Body, Scene, body_of_mesh, doubting_its_back, scene_of
+from ff_ros.grasping.scene import Scene, scene_of
+from ff_ros.grasping.trials import try_poses
 from ff_ros.result import Result, SceneObject
 
 METHODS = ("completed", "hull", "observed")
@@ -28,14 +29,15 @@ def scene_by_method(result: Result, method: str) -> Scene:
     scene = scene_of(result)
     if method == "completed":
         return scene
-    sensor, bodies = result.frame.world_from_optical[:3, 3], []
+    view, bodies = scene.view, []
+    assert view is not None
     for found in result.objects:
         seen = found.cloud.points[found.cloud.measured]
         if method == "hull":
             body = body_of_mesh(found.id, hull(at_most(seen, 4000), result.support), HULL_CONFIDENCE)
-            bodies.append(doubting_its_back(body, sensor))
+            bodies.append(doubting_the_unseen(body, view))
         else:
-            bodies.append(Body(found.id, seen, _estimated_normals(seen, sensor), np.ones(len(seen))))
+            bodies.append(Body(found.id, seen, _estimated_normals(seen, view.sensor), np.ones(len(seen))))
     return replace(scene, bodies=bodies)
 
 
@@ -44,7 +46,7 @@ def grasp_scores(
 ) -> Iterator[tuple[str, dict[str, float]]]:
     """Each method's figures on each object that has a grasp on the truth. Finding none on such an object fails."""
     bodies = [body_of_mesh(key, mesh) for key, mesh in meshes.items()]
-    truth = Scene(bodies, np.zeros((0, 3)), result.support, [])
+    truth = Scene(bodies, result.support)
     scenes = {method: scene_by_method(result, method) for method in METHODS}
     for body in bodies:
         found = pairs.get(body.id)

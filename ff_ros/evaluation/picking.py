@@ -9,8 +9,9 @@ from numpy.random import Generator
 from ff_ros.evaluation.grasping import scene_by_method
 from ff_ros.geometry.plane import Plane
 from ff_ros.grasping import Grasp, Gripper
+from ff_ros.grasping.body import body_of_mesh
 from ff_ros.grasping.planner import plan_in_scene
-from ff_ros.grasping.scene import Scene, body_of_mesh
+from ff_ros.grasping.scene import Scene
 from ff_ros.pipeline import Pipeline
 from ff_ros.result import Result
 from ff_ros.simulation.picking.cell import Cell, Outcome
@@ -64,4 +65,4 @@ def clear(
 
 def _true_scene(cell: Cell) -> Scene:
     bodies = [body_of_mesh(key, mesh) for key, mesh in cell.meshes().items()]
-    return Scene(bodies, np.zeros((0, 3)), TABLE, cell.layout.walls)
+    return Scene(bodies, TABLE, cell.layout.walls)

@@ -1,12 +1,15 @@
 """Poses worth checking: the hand, turned to several angles about each pair of opposed surface points."""
 
+from typing import NamedTuple
+
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from ff_ros.geometry.points import at_most
 from ff_ros.geometry.transforms import unit
 from ff_ros.geometry.vectors import compiled
+from ff_ros.grasping.body import Body
 from ff_ros.grasping.gripper import Gripper
-from ff_ros.grasping.scene import Body
 
 SEEDS = 400  # surface points, from which opposite ones are sought
 SEARCHED_POINTS = 4000
@@ -16,10 +19,18 @@ NEARLY_LEVEL = 0.5  # the sine of a normal's slope. Such a ray is levelled, so t
 PITCHES = np.radians([0, -20, 20, -45, 45, -70, 70, -90, 90])  # about the closing axis, from straight down
 BITES = np.array([0.35, 0.2, 0.07])  # how far the tips pass the contacts, in finger lengths
 STEEPEST_CLIMB = 0.05  # the sine: no hand comes from below
+# Degrees about the hand's x and its approach. Each stays within the friction cone, and may let the palm pass a wall.
+SKEWS = np.array([(0, 11), (0, -11), (0, 22), (0, -22), (20, 0), (-20, 0), (14, 14), (14, -14), (-14, 14), (-14, -14)])
 
 
-def candidate_poses(body: Body, gripper: Gripper, up: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """(n, 4, 4) poses; (n, 3) the points midway between their contacts; and (n,) how well their normals are opposed."""
+class Candidates(NamedTuple):
+    poses: np.ndarray  # (n, 4, 4)
+    contacts: np.ndarray  # (n, 3) midway between the two
+    angles: np.ndarray  # (n,) between the closing axis and the normals there, radians
+
+
+def square_candidates(body: Body, gripper: Gripper, up: np.ndarray) -> Candidates:
+    """The fingers close along the surface's normals."""
     centres, axes, cosines = _opposed_pairs(body, gripper.opening, up)
     side = np.cross(axes, -up)
     is_upright = np.linalg.norm(side, axis=1) < 0.05  # any approach is then as good as another
@@ -34,7 +45,20 @@ def candidate_poses(body: Body, gripper: Gripper, up: np.ndarray) -> tuple[np.nd
     poses[..., :3, 3] = centres[pair, None] + gripper.finger[2] * BITES[:, None] * z[:, None]
     poses[..., 3, 3] = 1
     pair = pair.repeat(len(BITES))
-    return poses.reshape(-1, 4, 4), centres[pair], cosines[pair]
+    return Candidates(poses.reshape(-1, 4, 4), centres[pair], np.arccos(cosines.clip(-1, 1))[pair])
+
+
+def skewed(square: Candidates, up: np.ndarray) -> Candidates:
+    """Each turned about its contacts by one of the SKEWS."""
+    turns = Rotation.from_euler("xz", SKEWS, degrees=True).as_matrix()
+    turns = turns[np.random.default_rng(0).integers(len(turns), size=len(square.poses))]
+    poses = square.poses.copy()
+    bites = np.linalg.norm(poses[:, :3, 3] - square.contacts, axis=1, keepdims=True)
+    poses[:, :3, :3] = poses[:, :3, :3] @ turns
+    poses[:, :3, 3] = square.contacts + bites * poses[:, :3, 2]
+    angles = np.hypot(square.angles, np.arccos(turns[:, 1, 1]))
+    descends = poses[:, :3, 2] @ up < STEEPEST_CLIMB
+    return Candidates(poses[descends], square.contacts[descends], angles[descends])
 
 
 def _opposed_pairs(body: Body, opening: float, up: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

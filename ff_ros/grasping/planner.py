@@ -4,18 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ff_ros.grasping.candidates import BITES, candidate_poses
-from ff_ros.grasping.checks import (
-    AMPLE_CLEARANCE_M,
-    FRICTION_ANGLE,
-    LEAST_CLEARANCE_M,
-    above_planes,
-    clear_of_box,
-    swept_boxes,
-    try_poses,
-)
+from ff_ros.grasping.body import Body
+from ff_ros.grasping.candidates import BITES, Candidates, skewed, square_candidates
+from ff_ros.grasping.clearance import AMPLE_CLEARANCE_M, LEAST_CLEARANCE_M, above_planes, swept_boxes
 from ff_ros.grasping.gripper import Gripper
-from ff_ros.grasping.scene import Body, Obstacles, Scene, scene_of
+from ff_ros.grasping.scene import Obstacles, Scene, scene_of
+from ff_ros.grasping.trials import FRICTION_ANGLE, try_poses
 from ff_ros.result import Result
 
 GRASPS_AN_OBJECT = 12
@@ -50,30 +44,34 @@ def plan_in_scene(scene: Scene, gripper: Gripper, ids: set[int]) -> list[Grasp]:
 
 
 def _grasps_on(body: Body, scene: Scene, gripper: Gripper) -> list[Grasp]:
-    poses, contacts, cosines = candidate_poses(body, gripper, scene.up)
-    if not len(poses):
+    """Square to its surface if the hand fits so, and else a little askew."""
+    square = square_candidates(body, gripper, scene.up)
+    if not len(square.poses):
         return []
     reach = float(np.linalg.norm(swept_boxes(gripper), axis=2).max()) + gripper.finger[2]
     obstacles = scene.obstacles_around(body, reach)
-    heights = above_planes(poses, gripper, obstacles)
-    placing = _placing_scores(poses, contacts, body, scene, gripper)
-    promise = placing * _friction_score(np.arccos(cosines.clip(-1, 1))) * _clearance_score(heights)
-    order = np.argsort(-promise, kind="stable")
-    order = order[heights[order] >= LEAST_CLEARANCE_M]
-    for box in obstacles.boxes:
-        if np.linalg.norm(box.pose[:3, 3] - body.centre) < np.linalg.norm(box.size) / 2 + body.radius + reach:
-            order = order[clear_of_box(poses[order], gripper, box)]
+    grasps = _best_among(square, body, obstacles, scene, gripper)
+    return grasps or _best_among(skewed(square, scene.up), body, obstacles, scene, gripper)
 
-    trials = try_poses(poses[order], body, gripper, obstacles, RANKED, planning=True)
+
+def _best_among(
+    candidates: Candidates, body: Body, obstacles: Obstacles, scene: Scene, gripper: Gripper
+) -> list[Grasp]:
+    # The most promising poses are tried first, since most are never reached.
+    heights = above_planes(candidates.poses, gripper, obstacles.planes)
+    placing = _placing_scores(candidates.poses, candidates.contacts, body, scene, gripper)
+    order = np.argsort(-placing * _friction_score(candidates.angles) * _clearance_score(heights), kind="stable")
+    order = order[heights[order] >= LEAST_CLEARANCE_M]
+    trials = try_poses(candidates.poses[order], body, gripper, obstacles, RANKED, planning=True)
+
     scores = placing[order[trials.index]] * _friction_score(trials.angle) * _clearance_score(trials.clearance)
     scores *= _between(0.6, trials.confidence)
-    scores *= _between(0.1, 1 - 3 * scene.risk(_hand_points(trials.poses, gripper)).mean(1))
+    if scene.view:
+        scores *= _between(0.1, 1 - 3 * scene.view.risk(_hand_points(trials.poses, gripper)).mean(1))
     is_offered = scores >= LEAST_MERIT
     if body.samples:
         scores *= _between(0.2, _share_held(trials.poses, body.samples, gripper))
     scores = COVERED_SCORE * scores if scene.is_covered(body) else _between(COVERED_SCORE, scores)
-    for box in obstacles.boxes:  # again, since centring moved the poses
-        is_offered &= clear_of_box(trials.poses, gripper, box)
     best = _distinct(trials.poses, [n for n in np.argsort(-scores, kind="stable") if is_offered[n]])
     return [Grasp(body.id, trials.poses[n], float(trials.width[n]), float(scores[n])) for n in best]
 

@@ -4,20 +4,26 @@ import numpy as np
 import pytest
 import trimesh
 from helpers import random_pose
+from scipy import ndimage
 
-from ff_ros import GRIPPERS, Grasp, Gripper, InputError, plan_grasps
+from ff_ros import GRIPPERS, Frame, Grasp, Gripper, InputError, plan_grasps
 from ff_ros.geometry.box import Box
+from ff_ros.geometry.imaging.drawing import grid_mesh, joined, mesh_of_box
+from ff_ros.geometry.imaging.raster import rasterise
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.plane import Plane
-from ff_ros.geometry.transforms import apply, is_rigid, rigid
+from ff_ros.geometry.transforms import apply, is_rigid, rigid, turn_about_z
+from ff_ros.geometry.vectors import read_rigid
 from ff_ros.grasping import gripper_of
-from ff_ros.grasping.checks import clear_of_box
+from ff_ros.grasping.body import body_of_mesh, doubting_the_unseen
+from ff_ros.grasping.clearance import box_rows, enters_box, hand_of
 from ff_ros.grasping.planner import plan_in_scene
-from ff_ros.grasping.scene import Scene, body_of_mesh
+from ff_ros.grasping.scene import Scene
+from ff_ros.grasping.view import view_of
+from ff_ros.simulation.tabletop import camera_of, orbit
 
 HAND = Gripper(opening=0.085, finger=(0.02, 0.01, 0.06), palm=(0.06, 0.11, 0.04))
 TABLE = Plane(np.array([0.0, 0, 1]), 0.0)
-NO_POINTS = np.zeros((0, 3))
 
 
 def block(key, size, at=(0, 0, 0)):
@@ -26,8 +32,26 @@ def block(key, size, at=(0, 0, 0)):
     return body_of_mesh(key, Mesh(box.vertices + np.add(at, (0, 0, size[2] / 2)), box.faces))
 
 
-def plan(bodies, background=NO_POINTS, boxes=()):
-    return plan_in_scene(Scene(bodies, background, TABLE, boxes), HAND, {body.id for body in bodies})
+def plan(bodies, boxes=(), gripper=HAND):
+    return plan_in_scene(Scene(bodies, TABLE, boxes), gripper, {body.id for body in bodies})
+
+
+def standing(size, x=0.0, y=0.0):
+    return Box(rigid(np.eye(3), (x, y, size[2] / 2)), np.array(size))
+
+
+def filmed(target, others, elevation_deg):
+    """Boxes on a table, seen from -x. Only the target is labelled. Also gives each pixel's box, counted from 1."""
+    meshes = [grid_mesh(1.0, 20), *map(mesh_of_box, [target, *others])]
+    whole, pose = joined(meshes), orbit(0, 0.7, np.radians(elevation_deg))
+    numbers = np.repeat(np.arange(len(meshes)), [len(mesh.vertices) for mesh in meshes])
+    depth, shown = rasterise(apply(np.linalg.inv(pose), whole.vertices), whole.faces, camera_of(), numbers[:, None])
+    shown = np.rint(shown[..., 0])
+    return Frame(depth, camera_of(), labels=(shown == 1).astype(np.uint8), world_from_sensor=pose), shown
+
+
+def touches(grasps, box, gripper=HAND):
+    return any(box.contains(hand_points(grasp, gripper)).any() for grasp in grasps)
 
 
 def hand_points(grasp, gripper):
@@ -65,18 +89,52 @@ def test_what_is_too_wide_has_no_grasp():
     assert plan([block(1, (0.1, 0.1, 0.1))]) == []
 
 
-def test_neighbours_background_and_unknown_regions_each_turn_the_hand():
+def test_neighbours_background_and_unknown_regions_each_turn_the_hand(pipeline):
     cube, wall = block(1, (0.05, 0.05, 0.05)), ((0.2, 0.02, 0.05), (0, 0.042, 0))
     region = Box(rigid(np.eye(3), (0, 0.042, 0.025)), np.array(wall[0]))
-    for grasps in plan([cube, block(2, *wall)]), plan([cube], block(2, *wall).points), plan([cube], boxes=[region]):
+    measured = plan_grasps(pipeline.complete(filmed(standing((0.05, 0.05, 0.05)), [region], 60)[0]), HAND)
+    for grasps in plan([cube, block(2, *wall)]), measured, plan([cube], boxes=[region]):
         on_cube = [grasp for grasp in grasps if grasp.object_id == 1]
         assert abs(on_cube[0].pose[0, 1]) > 0.95
         assert not any(region.contains(hand_points(grasp, HAND)).any() for grasp in on_cube)
 
 
+def test_the_hand_keeps_out_of_the_space_that_the_background_hides(pipeline):
+    screen, hidden = standing((0.01, 0.4, 0.08), -0.08), standing((0.06, 0.02, 0.03), 0, 0.045)
+    frame, shown = filmed(standing((0.09, 0.04, 0.075)), [screen, hidden], 20)
+    assert not (shown == 3).any()
+    grasps = plan_grasps(pipeline.complete(frame), HAND)
+    assert grasps and not touches(grasps, hidden)
+
+
+def test_a_wall_that_gives_depth_only_at_its_rim_is_avoided_below_it(pipeline):
+    wall = standing((0.5, 0.01, 0.2), 0, 0.1)
+    frame, _ = filmed(standing((0.12, 0.04, 0.04)), [wall], 89)
+    heights = apply(frame.world_from_optical, frame.points)[..., 2]
+    on_its_side = (frame.labels == 0) & (heights > 0.001) & (heights < 0.199)
+    result = pipeline.complete(replace(frame, depth=frame.depth * ~on_its_side))
+    assert not touches(plan_grasps(replace(result, unknown=[]), GRIPPERS["franka_hand"]), wall, GRIPPERS["franka_hand"])
+
+
+def test_a_body_may_reach_into_the_missing_depth_at_its_edge(pipeline):
+    frame, _ = filmed(standing((0.12, 0.076, 0.06)), [], 89)
+    is_lost = ndimage.binary_dilation(frame.labels, iterations=5) & (frame.labels == 0)
+    for depth, fits in (frame.depth, True), (frame.depth * ~is_lost, False):
+        view = view_of(pipeline.complete(replace(frame, depth=depth)))
+        assert bool(plan([doubting_the_unseen(block(1, (0.12, 0.076, 0.06)), view)])) == fits
+
+
+def test_between_two_walls_the_hand_turns_within_the_friction_cone():
+    hand, walls = GRIPPERS["franka_hand"], [standing((0.5, 0.01, 0.1), 0, y) for y in (-0.055, 0.055)]
+    cube = mesh_of_box(Box(rigid(turn_about_z(np.radians(15)), (0, 0, 0.015)), np.full(3, 0.03)))
+    grasps = plan([body_of_mesh(1, cube)], walls, hand)
+    assert grasps and not any(touches(grasps, wall, hand) for wall in walls)
+    assert abs(grasps[0].pose[1, 1]) < np.sin(np.radians(10))
+
+
 def test_on_a_shelf_the_hand_comes_from_the_side_between_the_boards():
     boards = [Box(rigid(np.eye(3), (0, 0, top - 0.01)), np.array([0.3, 1, 0.02])) for top in (0.5, 0.7)]
-    scene = Scene([block(1, (0.05, 0.05, 0.14), (0, 0, 0.5))], NO_POINTS, TABLE, [], slabs=boards)
+    scene = Scene([block(1, (0.05, 0.05, 0.14), (0, 0, 0.5))], TABLE, slabs=boards)
     grasps = plan_in_scene(scene, HAND, {1})
     assert grasps
     assert not any(board.contains(hand_points(grasp, HAND)).any() for grasp in grasps for board in boards)
@@ -100,7 +158,8 @@ def test_no_hand_that_enters_a_box_is_called_clear_of_it():
     for _ in range(100):
         grasp = Grasp(1, random_pose(rng), 0.05, 1.0)
         box = Box(grasp.pose @ rigid(random_pose(rng)[:3, :3], rng.normal(0, 0.08, 3)), rng.uniform(0.01, 0.2, 3))
-        verdicts.append(clear_of_box(grasp.pose[None], HAND, box)[0])
+        grasp_from_world = read_rigid(np.linalg.inv(grasp.pose)[None], 0)
+        verdicts.append(not enters_box(grasp_from_world, hand_of(HAND, 0.003).solids, box_rows([box]), 0.003))
         assert not (verdicts[-1] and box.contains(hand_points(grasp, HAND)).any())
     assert 10 < sum(verdicts) < 90
 

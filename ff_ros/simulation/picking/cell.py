@@ -14,7 +14,7 @@ from ff_ros.geometry.imaging.raster import rasterise
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.transforms import apply, rigid, to_xyzw
 from ff_ros.grasping import Gripper
-from ff_ros.grasping.checks import APPROACH_M
+from ff_ros.grasping.clearance import APPROACH_M
 from ff_ros.runtime.pretrained import optional
 from ff_ros.simulation.picking.layouts import Layout
 from ff_ros.simulation.sensor import sense

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import trimesh
 from numpy.random import Generator
+from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
 from ff_ros.errors import InputError
@@ -21,6 +22,7 @@ TABLE_GAP_M, ROW_GAP_M = 0.05, 0.005
 TABLE_HALF_M = 0.22  # objects' centres lie within this of the origin
 BIN_INSIDE_M, BIN_WALL_M = np.array([0.42, 0.32, 0.1]), 0.01
 NEARLY_CONVEX = 0.88  # of its hull's volume
+SHALLOW_M = 0.006  # a hull that bridges a deeper hollow would be struck by a hand that misses the object
 THINNEST_PART_M = 0.0005  # MuJoCo refuses a flat part
 MOST_DRAWS = 2000
 
@@ -41,7 +43,9 @@ class Item:
     def convex_parts(self) -> list[np.ndarray]:
         """The vertices of each. MuJoCo collides convex shapes only."""
         hull = self._trimesh.convex_hull
-        if self.volume > NEARLY_CONVEX * hull.volume:
+        on_hull = Mesh(hull.vertices, hull.faces).sample(1000)[0]
+        deepest_hollow = cKDTree(self.mesh.sample(20_000)[0]).query(on_hull)[0].max()
+        if self.volume > NEARLY_CONVEX * hull.volume and deepest_hollow < SHALLOW_M:
             return [hull.vertices]
         parts = trimesh.decomposition.convex_decomposition(self._trimesh, maxConvexHulls=24, resolution=60_000)
         corners = [np.asarray(part["vertices"]) for part in parts]
