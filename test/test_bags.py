@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 from dataclasses import MISSING, fields, replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from rosbags import rosbag1, rosbag2
 
 from ff_ros import InputError
 from ff_ros.cli.main import main
+from ff_ros.evaluation.report_page import write_report
+from ff_ros.evaluation.truth import read_truth_file
 from ff_ros.geometry.transforms import rigid
 from ff_ros.io.bags.bag import Bag, bag_messages, typestore
 from ff_ros.io.bags.replay import Replay
@@ -183,6 +186,23 @@ def test_the_same_bag_gives_the_same_figures(evaluated, tmp_path):
     assert figures(tmp_path) | {"latency_ms": None} == figures(evaluated[1]) | {"latency_ms": None}
 
 
+def test_another_tools_report_is_never_replaced(tmp_path):
+    for name in "metrics.json", "report.html":
+        (tmp_path / name).write_text('{"loss": 0.1}')
+    with pytest.raises(InputError, match="would overwrite"):
+        write_report(tmp_path, {})
+    shutil.copy(Path(__file__).parent / "released" / "metrics.json", tmp_path)
+    write_report(tmp_path, {})
+    assert json.loads((tmp_path / "metrics.json").read_text())["bags"] == {}
+
+
+@pytest.mark.parametrize("pose", [rigid(np.eye(3), (1, 2, 3)).T, np.diag([np.nan, 1, 1, 1])])
+def test_a_true_pose_that_is_no_pose_is_refused(tmp_path, pose):
+    (tmp_path / "truth.json").write_text(json.dumps([{"mesh": "a.ply", "frame": "world", "pose": pose.tolist()}]))
+    with pytest.raises(InputError, match="last row"):
+        read_truth_file(tmp_path / "truth.json")
+
+
 def test_ctrl_c_leaves_no_half_written_output(evaluated, tmp_path):
     command = [sys.executable, "-m", "ff_ros", "eval", str(evaluated[0]), "--out", str(tmp_path), "--write-bag"]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
@@ -204,6 +224,7 @@ def test_the_report_works_in_a_browser_and_keeps_names_as_text(evaluated):
         page.goto((evaluated[1] / "report.html").as_uri())
         assert page.inner_text("h2") == evaluated[0].name
         assert "6 of 6 frames served" in page.inner_text("body")
+        assert page.evaluate("DATA[0].scene.objects.filter(({ shape }) => unpack(shape).faces.length).length") == 5
         canvas = page.locator("canvas").first
         before = canvas.screenshot()
         canvas.drag_to(canvas, source_position={"x": 50, "y": 100}, target_position={"x": 200, "y": 100})

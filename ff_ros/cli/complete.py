@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
             else:
                 result = pipeline.complete(frame)
             write_result(folder, result, settings, gripper)
-        except InputError as error:
+        except (InputError, OSError) as error:
             print(f"{path}: {error}", file=sys.stderr)
             failures += 1
             continue

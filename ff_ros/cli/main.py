@@ -33,7 +33,9 @@ def main(words: Sequence[str] | None = None) -> int:
     if name not in COMMANDS:
         _overview().parse_args(words)
     module = importlib.import_module("ff_ros.cli." + BARE_GROUPS.get(name, name.replace(" ", ".")))
-    parser = argparse.ArgumentParser(f"ff_ros {name}", description=COMMANDS[name], allow_abbrev=False)
+    related = ", ".join(f"ff_ros {each}" for each in COMMANDS if each.startswith(f"{name} "))
+    epilog = f"See also: {related}." if related else None
+    parser = argparse.ArgumentParser(f"ff_ros {name}", description=COMMANDS[name], epilog=epilog, allow_abbrev=False)
     module.add_arguments(parser)
     try:
         return module.run(parser.parse_intermixed_args(words[len(name.split()) :]))

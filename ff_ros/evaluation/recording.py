@@ -35,6 +35,7 @@ class Evaluation:
     cases: list[Case]
     scene: Result | None = None  # the latest of those with the most objects
     timeline: dict[str, list[float | None]] = field(default_factory=dict)  # each figure, for each frame served
+    first_stamp: float = 0.0  # from which the timeline counts
 
 
 class _Scorers:
@@ -50,14 +51,14 @@ class _Scorers:
         self.empty = Drops()  # frames with no objects, by their reason
         self.scene: Result | None = None
         self.timeline: dict[str, list[float | None]] = defaultdict(list)
-        self._first_stamp = 0.0
+        self.first_stamp = 0.0
 
     def add(self, result: Result) -> None:
         if self.scene is None:
-            self._first_stamp = result.frame.stamp
+            self.first_stamp = result.frame.stamp
         if self.scene is None or len(result.objects) >= len(self.scene.objects):
             self.scene = result
-        self.timeline["seconds"].append(round(result.frame.stamp - self._first_stamp, 3))
+        self.timeline["seconds"].append(round(result.frame.stamp - self.first_stamp, 3))
         self.timeline["objects"].append(len(result.objects))
         self.timeline["latency_ms"].append(round(1000 * sum(result.seconds.values()), 1))
         self.served += 1
@@ -115,7 +116,7 @@ def evaluate(replay: Replay, truth: Mapping[int, TrueObject], write: Write | Non
         "notes": [*replay.bag.damage.values(), *replay.notes, *empty, *left_out],
         "settings": replay.settings.model_dump(include=set(StreamSettings.model_fields)),
     }
-    return Evaluation(metrics, scorers.worst_cases, scorers.scene, dict(scorers.timeline))
+    return Evaluation(metrics, scorers.worst_cases, scorers.scene, dict(scorers.timeline), scorers.first_stamp)
 
 
 def _placed(truth: Mapping[int, TrueObject], replay: Replay, bundle: Bundle, result: Result) -> dict[int, np.ndarray]:

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,12 @@ from ff_ros.evaluation.cases import Case
 from ff_ros.evaluation.recording import Evaluation
 from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.points import at_most
-from ff_ros.geometry.transforms import rigid
+from ff_ros.geometry.transforms import axes_about, rigid
 from ff_ros.io.files.owned import writing_folder
-from ff_ros.io.files.scene_picture import Pictured, camera_panel
+from ff_ros.io.files.scene_picture import Pictured, camera_panel, pictured, side_view, up_of
 from ff_ros.io.pages.page import page_of, surfels, triangles
 from ff_ros.io.ros.outputs.target import light_mesh
-from ff_ros.result import Result, SceneObject
+from ff_ros.result import Result
 from ff_ros.runtime.atomic import write_text
 
 FORMAT_VERSION = 1
@@ -29,16 +30,24 @@ POINTS_SHOWN = 8000  # of what a case was checked against
 BAD_BELOW = 0.8  # an F1 or a mean confidence
 _REFERENCE_COLOR = np.array([170, 170, 170])
 _LEAST_SPACING_M = 1e-4
-_TILT = 0.6  # radians: the scene is first shown from this much above the camera, so that some hidden surface shows
+MOST_TRIANGLES = 200_000  # of a scene: beyond them its meshes are light, so that the page stays small and quick
 
 
 def write_report(folder: Path, evaluations: Mapping[str, Evaluation]) -> None:
     metrics = {"format_version": FORMAT_VERSION, "bags": {name: each.metrics for name, each in evaluations.items()}}
     bags = [_bag(name, each) for name, each in evaluations.items()]
-    ours = ("metrics.json", "report.html")
-    with writing_folder(folder, "eval", ours if all((folder / name).exists() for name in ours) else ()) as draft:
+    with writing_folder(folder, "eval", unrecorded=_files_of_report(folder)) as draft:
         write_text(draft / "metrics.json", json.dumps(metrics, indent=1))
         write_text(draft / "report.html", page_of("ff_ros evaluation", SCRIPT, bags))
+
+
+def _files_of_report(folder: Path) -> tuple[str, ...]:
+    """Other tools call their files the same, so the figures must be in our format."""
+    try:
+        is_ours = json.loads((folder / "metrics.json").read_bytes()).keys() == {"format_version", "bags"}
+    except (FileNotFoundError, ValueError, AttributeError):
+        return ()
+    return ("metrics.json", "report.html") if is_ours else ()
 
 
 def verdict(metrics: Mapping[str, Any]) -> str:
@@ -62,8 +71,9 @@ def verdict(metrics: Mapping[str, Any]) -> str:
             ours, seen = (metrics[key][method][figure] for method in ("completed", "observed"))
             scores = f"an F1 of {ours:.2f} against {against}, where the camera's points alone score {seen:.2f}"
             return f"Completed shapes score {scores}, in {pace}."
-    found = f"{metrics['objects_per_frame']:.3g} objects a frame"
-    return f"ff_ros completed {found} in {pace}, but this recording holds nothing to check their shapes against."
+    count = metrics["objects_per_frame"]
+    found = "one object" if count == 1 else f"{count:.3g} objects"
+    return f"ff_ros completed {found} in {pace}, but this recording holds nothing to check shapes against."
 
 
 def _bag(name: str, evaluation: Evaluation) -> dict[str, Any]:
@@ -74,20 +84,26 @@ def _bag(name: str, evaluation: Evaluation) -> dict[str, Any]:
         "verdict": verdict(evaluation.metrics),
         "scene": None if scene is None else _scene(scene),
         "timeline": evaluation.timeline,
-        "cases": [_case(case) for case in evaluation.cases if case.value < BAD_BELOW],
+        "cases": [_case(case, evaluation.first_stamp) for case in evaluation.cases if case.value < BAD_BELOW],
         "bad_below": BAD_BELOW,
     }
 
 
 def _scene(result: Result) -> dict[str, Any]:
-    cos, sin = np.cos(_TILT), np.sin(_TILT)
-    screen_from_optical = np.array([[1, 0, 0], [0, -cos, sin], [0, -sin, -cos]])
-    objects = [_pictured(each) for each in result.objects]
+    objects = [pictured(each) for each in result.objects]
+    if sum(len(each.mesh.faces) for each in objects) > MOST_TRIANGLES:
+        objects = [replace(each, mesh=light_mesh(found)) for each, found in zip(objects, result.objects, strict=True)]
     return {
         "image": _image(result.frame, objects),
-        "turn": rigid(screen_from_optical @ result.frame.world_from_optical[:3, :3].T).tolist(),
+        "turn": _turn(result.frame, objects, up_of(result)) if objects else np.eye(4).tolist(),
         "objects": [{"label": str(each.id), "shape": triangles(each.painted())} for each in objects],
     }
+
+
+def _turn(frame: Frame, objects: list[Pictured], up: np.ndarray) -> list[list[float]]:
+    """The viewer's axes from the world's: x to the right, y up, and z at the eye."""
+    middle = np.mean([each.points.mean(0) for each in objects], axis=0)
+    return rigid(axes_about(-side_view(frame.world_from_optical[:3, 3], middle, up), up).T).tolist()
 
 
 def _image(frame: Frame, objects: list[Pictured]) -> str:
@@ -97,19 +113,14 @@ def _image(frame: Frame, objects: list[Pictured]) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
 
 
-def _case(case: Case) -> dict[str, Any]:
-    found, pictured = case.found, _pictured(case.found)
-    panels = {"Measured": triangles(pictured.measured_part()), "Completed": triangles(pictured.painted())}
+def _case(case: Case, first_stamp: float) -> dict[str, Any]:
+    found, shown = case.found, pictured(case.found)
+    panels = {"Measured": triangles(shown.measured_part()), "Completed": triangles(shown.painted())}
     if len(case.reference) > 1:
         points = at_most(case.reference, POINTS_SHOWN)
         spacing = max(area_and_spacing(points)[1], _LEAST_SPACING_M)
         panels["Checked against"] = surfels(points, fit_normals(points, spacing).normals, _REFERENCE_COLOR, spacing)
     return {
-        "title": f"{found.label} {found.id} at {case.stamp:.2f} s: {case.figure} {case.value:.2f}",
+        "title": f"{found.label} {found.id} at {case.stamp - first_stamp:.2f} s: {case.figure} {case.value:.2f}",
         "panels": panels,
     }
-
-
-def _pictured(found: SceneObject) -> Pictured:
-    """With the light mesh, which keeps the page small and quick to turn."""
-    return Pictured(found.id, light_mesh(found), found.cloud.points, found.cloud.measured, found.label)

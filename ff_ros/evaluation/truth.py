@@ -15,7 +15,7 @@ from ff_ros.evaluation.metrics import surface_scores
 from ff_ros.evaluation.tally import Means
 from ff_ros.geometry.imaging.visibility import look_up
 from ff_ros.geometry.points import at_most
-from ff_ros.io.files.frames import read_json
+from ff_ros.io.files.frames import pose_of, read_json
 from ff_ros.io.files.shapes import read_mesh
 from ff_ros.result import Result, SceneObject
 
@@ -35,15 +35,13 @@ class TrueObject:
 
 def read_truth_file(path: Path) -> dict[int, TrueObject]:
     """docs/evaluation.md has the format."""
+    listed = read_json(path)
     try:
-        entries = [
-            (each["mesh"], str(each["frame"]), np.reshape(each["pose"], (4, 4)).astype(float))
-            for each in read_json(path)
-        ]
+        entries = [(path.parent / each["mesh"], str(each["frame"]), pose_of(each["pose"])) for each in listed]
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} must list a mesh, a frame and a 4x4 pose for each object ({error})") from error
     return {
-        key: TrueObject(read_mesh(path.parent / mesh).sample(SURFACE_POINTS)[0], frame, pose)
+        key: TrueObject(read_mesh(mesh).sample(SURFACE_POINTS)[0], frame, pose)
         for key, (mesh, frame, pose) in enumerate(entries, 1)
     }
 

@@ -84,8 +84,11 @@ def body_of_mesh(key: int, mesh: Mesh, confidence: float = 1.0) -> Body:
 
 def doubting_the_unseen(body: Body, view: View) -> Body:
     """Nothing bounds a guess that faces away from the sensor. The outline bounds a side, if there is depth past it."""
-    arrays = (np.ascontiguousarray(each, float) for each in (body.points, body.normals, body.confidence))
-    return replace(body, confidence=_doubted(*arrays, tuple(view.sensor), view.projection, view.depth))
+    points, normals, confidence = (
+        np.ascontiguousarray(each, float) for each in (body.points, body.normals, body.confidence)
+    )
+    doubted = _doubted(points, normals, confidence, tuple(view.sensor), view.projection, view.depth)
+    return replace(body, confidence=doubted)
 
 
 def neighbours_together(points: np.ndarray) -> np.ndarray:

@@ -72,7 +72,7 @@ def hand_of(gripper: Gripper, least_clearance: float) -> Hand:
 
 
 def _edge_points(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    points = []
+    points: list[tuple[float, ...]] = []
     for axis in range(3):
         along = np.linspace(low[axis], high[axis], int((high[axis] - low[axis]) / EDGE_SPACING_M) + 2)
         points += product(*(along if each == axis else (low[each], high[each]) for each in range(3)))

@@ -13,6 +13,7 @@ from ff_ros.geometry.transform_tree import MissingTransform, TransformTree
 from ff_ros.io.bags.bag import bag_messages
 from ff_ros.io.bags.writer import writing_bag
 from ff_ros.io.robot.mask import robot_of_file, robot_of_text
+from ff_ros.io.robot.urdf import read_links
 from ff_ros.io.ros.camera_messages import camera_messages
 
 PADDING_M = 0.015
@@ -111,6 +112,13 @@ def test_a_frame_waits_for_joint_states_but_not_for_ever(tree):
     robot.posed(tree, "camera", 70.0)
     for words, note in zip(["tool is not masked", "camera: finger", "60 s from"], robot.notes, strict=True):
         assert words in note
+
+
+def test_xacro_that_is_commented_out_does_no_harm():
+    links, faults = read_links(
+        f"<robot name='a'><!-- <xacro:arm/>\n--><link name='ball'>{SPHERE}</link></robot>".encode()
+    )
+    assert ([link.name for link in links], faults) == (["ball"], [])
 
 
 @pytest.mark.parametrize("text", ["", "not xml", "<robot/>", "<robot name='a'><xacro:arm/></robot>"])

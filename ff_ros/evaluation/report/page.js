@@ -41,18 +41,19 @@ function addScene(parent, scene) {
   const row = add(parent, "div", "", "row");
   const image = add(addFigure(row, "The camera's image"), "img");
   Object.assign(image, { src: scene.image, alt: "The frame that the shapes come from", style: "max-width: 100%" });
-  const viewer = new Viewer(addFigure(row, "Completed shapes; the paler parts are inferred. Drag to turn."), 620, 440, "m");
+  const viewer = new Viewer(addFigure(row, "Completed shapes, from the side; pale is inferred. Drag to turn."), 620, 440, "m");
   viewer.turn = scene.turn;
   viewer.show(scene.objects.map(({ shape, label }) => ({ shape: unpack(shape), label })));
 }
 
-function addCase(parent, shown) {
+function addCase(parent, shown, turn) {
   const figure = addFigure(parent, shown.title);
   const row = add(figure, "div", "", "row");
   const panels = Object.entries(shown.panels).map(([caption, shape]) => {
     return [new Viewer(addFigure(row, caption), PANEL, PANEL, "m"), { shape: unpack(shape) }];
   });
   for (const [viewer, item] of panels) {
+    viewer.turn = turn;
     viewer.linked = panels.map(([each]) => each);
     viewer.show([item], panels.map(([, each]) => each));
   }
@@ -82,7 +83,7 @@ function addPlot(parent, name, seconds, values) {
 
 function addCompletion(section, bag) {
   const { served, recorded, dropped } = bag.frames;
-  add(section, "p", `${served} of ${recorded} frames served, ${dropped} dropped; ${rounded(bag.objects_per_frame)} objects a frame.`);
+  add(section, "p", `${served} of ${recorded} frames served, ${dropped} dropped. Objects a frame: ${rounded(bag.objects_per_frame)}.`);
   const { seconds, ...series } = bag.timeline;
   const plots = add(section, "div", "", "row");
   for (const [name, values] of Object.entries(series)) addPlot(plots, name, seconds, values);
@@ -99,7 +100,7 @@ function addCompletion(section, bag) {
   }
   add(section, "h3", "Worst cases");
   if (!bag.cases.length) add(section, "p", `No object scored below ${bag.bad_below}.`);
-  for (const shown of bag.cases) addCase(section, shown);
+  for (const shown of bag.cases) addCase(section, shown, bag.scene.turn);
 }
 
 for (const bag of DATA) {

@@ -13,6 +13,7 @@ from ff_ros.geometry.camera import Camera
 from ff_ros.geometry.frame import Frame, frame_from_depth
 from ff_ros.geometry.imaging.cloud_frame import frame_from_cloud
 from ff_ros.geometry.mesh import Mesh
+from ff_ros.geometry.transforms import is_rigid
 from ff_ros.io.checks import calibration_notes, unit_notes
 from ff_ros.io.files.shapes import read_mesh, read_shape
 from ff_ros.io.ros.images import open_image, write_png
@@ -71,13 +72,20 @@ def read_truth(folder: Path) -> dict[int, Mesh]:
     """The true meshes in the optical frame, by id. Empty if the folder has no objects.json."""
     if (listing := _files_in(folder).get("objects.json")) is None:
         return {}
+    listed = read_json(listing)
     try:
-        entries = [
-            (int(each["id"]), each["mesh"], np.array(each["camera_T_object"], float)) for each in read_json(listing)
-        ]
+        entries = [(int(each["id"]), folder / each["mesh"], pose_of(each["camera_T_object"])) for each in listed]
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{listing} must list id, mesh and camera_T_object for each object ({error})") from error
-    return {key: read_mesh(folder / mesh).transformed(pose.reshape(4, 4)) for key, mesh, pose in entries}
+    return {key: read_mesh(mesh).transformed(pose) for key, mesh, pose in entries}
+
+
+def pose_of(numbers: Any) -> np.ndarray:
+    """A 4x4 pose from a file's 16 numbers. Raises ValueError for any other matrix, such as a transposed one."""
+    pose = np.array(numbers, float).reshape(4, 4)
+    if not is_rigid(pose):
+        raise ValueError("a pose must be a rotation and a translation, row by row, with a last row of 0 0 0 1")
+    return pose
 
 
 def read_json(path: Path) -> Any:
@@ -125,7 +133,7 @@ def _read_camera(path: Path) -> tuple[Camera, np.ndarray | None, float]:
     try:
         width, height, *pinhole = (float(about[name]) for name in ("width", "height", "fx", "fy", "cx", "cy"))
         size = int(width), int(height)
-        pose = None if about.get("world_T_camera") is None else np.array(about["world_T_camera"], float).reshape(4, 4)
+        pose = None if about.get("world_T_camera") is None else pose_of(about["world_T_camera"])
         scale = float(about.get("depth_scale") or 0)
         if not 0 <= scale < np.inf:
             raise ValueError(f"depth_scale is {scale}")

@@ -12,7 +12,7 @@ from ff_ros.geometry.mesh import Mesh
 from ff_ros.grasping import Grasp, Gripper, plan_grasps
 from ff_ros.io.checks import result_notes
 from ff_ros.io.files.owned import writing_folder
-from ff_ros.io.files.scene_picture import outlines_of_best, pictured_objects, save_scene_picture
+from ff_ros.io.files.scene_picture import outlines_of_best, pictured_objects, save_scene_picture, up_of
 from ff_ros.io.files.shapes import write_ply
 from ff_ros.io.ros.clouds import table_of
 from ff_ros.io.ros.images import write_png
@@ -50,9 +50,8 @@ def write_result(folder: Path, result: Result, settings: PipelineSettings, gripp
         write_text(draft / "objects.json", json.dumps(listing, indent=1))
         if not result.frame.splatted:
             write_png(draft / "labels.png", result.labels)
-        up = result.support.normal if result.support else -result.frame.world_from_optical[:3, 1]
         hands = outlines_of_best(grasps, gripper) if gripper else []
-        save_scene_picture(draft / "picture.png", result.frame, pictured_objects(result), up, hands)
+        save_scene_picture(draft / "picture.png", result.frame, pictured_objects(result), up_of(result), hands)
 
 
 def write_mesh(path: Path, mesh: Mesh) -> None:

@@ -23,12 +23,13 @@ from ff_ros.geometry.imaging.drawing import (
     mesh_of_box,
 )
 from ff_ros.geometry.imaging.raster import rasterise
+from ff_ros.geometry.imaging.visibility import look_up
 from ff_ros.geometry.mesh import Mesh, mesh_of_field
 from ff_ros.geometry.points import at_most
 from ff_ros.geometry.transforms import apply, axes_about, rigid, unit
 from ff_ros.grasping import Grasp, Gripper
 from ff_ros.io.files.picture import color_of
-from ff_ros.result import Result
+from ff_ros.result import Result, SceneObject
 from ff_ros.runtime.atomic import replacing
 
 WIDTH, HEIGHT = 560, 480  # of a panel
@@ -66,8 +67,24 @@ class Pictured:
         return Painted(Mesh(self.mesh.vertices, self.mesh.faces[is_measured]), color_of(self.id))
 
 
+def pictured(found: SceneObject) -> Pictured:
+    return Pictured(found.id, found.mesh, found.cloud.points, found.cloud.measured, found.label)
+
+
 def pictured_objects(result: Result) -> list[Pictured]:
-    return [Pictured(each.id, each.mesh, each.cloud.points, each.cloud.measured, each.label) for each in result.objects]
+    return [pictured(each) for each in result.objects]
+
+
+def up_of(result: Result) -> np.ndarray:
+    """The support's normal, or else the top of the camera's image."""
+    return result.support.normal if result.support else -result.frame.world_from_optical[:3, 1]
+
+
+def side_view(sensor: np.ndarray, middle: np.ndarray, up: np.ndarray) -> np.ndarray:
+    """A direction to look in: from the side and a little behind, where the camera's view has its gaps."""
+    away = middle - sensor
+    level = unit(away - (away @ up) * up + 1e-6)
+    return unit(np.cross(up, level) - 0.3 * level - 0.65 * up)
 
 
 def pictured_cloud(key: int, points: np.ndarray, normals: np.ndarray, measured: np.ndarray) -> Pictured:
@@ -145,7 +162,8 @@ def camera_panel(frame: Frame, objects: Sequence[Pictured]) -> Image.Image:
     panel = ImageOps.pad(Image.fromarray(pixels).convert("RGB"), size, color="white")
     scale, camera = min(size[0] / pixels.shape[1], size[1] / pixels.shape[0]), frame.camera
     for each in objects[:MOST_LABELS]:
-        seen = each.points[each.measured] if each.measured.any() else each.points
+        is_seen = look_up(each.points, frame.depth, camera, frame.world_from_optical).on_surface
+        seen = each.points[is_seen] if is_seen.any() else each.points
         row, column, _ = camera.pixels_of(apply(np.linalg.inv(frame.world_from_optical), np.median(seen, axis=0)))
         x, y = size[0] / 2 + scale * (column - camera.width / 2), size[1] / 2 + scale * (row - camera.height / 2)
         _write_id(panel, each, x, y)
@@ -155,11 +173,8 @@ def camera_panel(frame: Frame, objects: Sequence[Pictured]) -> Image.Image:
 def _side_panels(
     sensor: np.ndarray, objects: Sequence[Pictured], up: np.ndarray, hands: Sequence[Painted]
 ) -> list[Image.Image]:
-    """Seen from the side and a little behind, where the camera's view has its gaps."""
     points = np.concatenate([at_most(each.mesh.vertices, 3000) for each in objects])
-    away = points.mean(0) - sensor
-    level = unit(away - (away @ up) * up + 1e-6)
-    forward = unit(np.cross(up, level) - 0.3 * level - 0.65 * up)
+    forward = side_view(sensor, points.mean(0), up)
     camera, pose, distance = _view_of(np.concatenate([points, *(each.mesh.vertices for each in hands)]), forward, up)
     floor = floor_under(points, up)
     measured = draw([floor, *(each.measured_part() for each in objects)], camera, pose)
@@ -191,11 +206,11 @@ def _write_visible_ids(panel: Image.Image, objects: Sequence[Pictured], camera: 
             _write_id(panel, each, column, row)
 
 
-def _write_id(panel: Image.Image, pictured: Pictured, x: float | np.ndarray, y: float | np.ndarray) -> None:
+def _write_id(panel: Image.Image, shown: Pictured, x: float | np.ndarray, y: float | np.ndarray) -> None:
     pen, font = ImageDraw.Draw(panel), ImageFont.load_default(14)
-    text = str(pictured.id) if pictured.label == "object" else f"{pictured.id} {pictured.label}"
+    text = str(shown.id) if shown.label == "object" else f"{shown.id} {shown.label}"
     x, y, half = float(x), float(y), pen.textlength(text, font) / 2 + 6
-    pen.rounded_rectangle((x - half, y - 10, x + half, y + 10), 6, "white", color_of(pictured.id), width=2)
+    pen.rounded_rectangle((x - half, y - 10, x + half, y + 10), 6, "white", color_of(shown.id), width=2)
     pen.text((x, y), text, INK, font, anchor="mm")
 
 

@@ -47,7 +47,8 @@ function unpack(packed) {
 
 const BACKGROUND = 247;
 const LIGHT = [-0.3, 0.4, 0.87];
-const AMBIENT = 0.45; // the brightness of a surface that no light falls on
+const AMBIENT = 0.5; // the brightness of a surface that no light falls on
+const SUPERSAMPLING = 2; // of meshes, whose outlines would be jagged
 const LARGEST_DISC = 14; // pixels of radius
 
 // Draws shaded meshes, and clouds as discs, with a depth buffer of its own, so it needs no WebGL.
@@ -65,16 +66,17 @@ class Viewer {
     this.canvas.onpointermove = (event) => {
       if (!event.buttons) return;
       const drag = compose(rotation(1, event.movementX / 120), rotation(0, event.movementY / 120));
-      this.look(compose(drag, this.turn), this.zoom);
+      this.look(compose(drag, this.turn), this.zoom, true);
     };
+    this.canvas.onpointerup = () => this.look(this.turn, this.zoom);
     this.canvas.onwheel = (event) => {
       event.preventDefault();
       this.look(this.turn, Math.min(Math.max(this.zoom * Math.exp(-event.deltaY / 600), 0.3), 20));
     };
   }
 
-  look(turn, zoom) {
-    for (const viewer of this.linked) Object.assign(viewer, { turn, zoom }).draw();
+  look(turn, zoom, quickly = false) {
+    for (const viewer of this.linked) Object.assign(viewer, { turn, zoom }).draw(quickly);
   }
 
   // The view is fitted to the items in `framed`.
@@ -88,26 +90,38 @@ class Viewer {
     this.draw();
   }
 
-  draw() {
+  draw(quickly = false) {
     const { width, height } = this.canvas;
     const context = this.canvas.getContext("2d");
-    const image = context.createImageData(width, height);
-    image.data.fill(BACKGROUND);
-    for (let n = 3; n < image.data.length; n += 4) image.data[n] = 255;
-    const nearness = new Float32Array(width * height).fill(-Infinity);
-    const scale = (this.zoom * Math.min(width, height)) / (1.8 * this.radius);
+    const radiiAcross = this.items.length > 1 ? 1.8 : 2.1; // several items seldom reach the sphere around them all
+    const scale = (this.zoom * Math.min(width, height)) / (radiiAcross * this.radius);
     const placed = this.items.map((item) => {
       const pose = compose(this.turn, shifted(item.pose ?? IDENTITY, this.centre.map((value) => -value)));
       const [x, y, z] = move(pose, item.shape.centre).map((value) => value * scale);
       return { ...item, pose, origin: [width / 2 + x, height / 2 - y, z] };
     });
-    for (const item of placed) (item.shape.faces ? drawTriangles : drawDiscs)(image, nearness, item, scale);
-    context.putImageData(image, 0, 0);
+    const samples = !quickly && placed.some(({ shape }) => shape.faces) ? SUPERSAMPLING : 1;
+    context.drawImage(rendered(placed, width, height, scale, samples), 0, 0, width, height);
     context.font = "13px sans-serif";
     context.textAlign = "center";
     for (const { label, origin } of placed) if (label) drawText(context, label, origin[0], origin[1]);
     if (placed.length) drawScale(context, scale, this.unit);
   }
+}
+
+// A canvas with so many samples along each side of a pixel.
+function rendered(placed, width, height, scale, samples) {
+  const image = new ImageData(width * samples, height * samples);
+  image.data.fill(BACKGROUND);
+  for (let n = 3; n < image.data.length; n += 4) image.data[n] = 255;
+  const nearness = new Float32Array(image.width * image.height).fill(-Infinity);
+  for (const item of placed) {
+    const enlarged = { ...item, origin: item.origin.map((value) => value * samples) };
+    (item.shape.faces ? drawTriangles : drawDiscs)(image, nearness, enlarged, scale * samples);
+  }
+  const canvas = Object.assign(document.createElement("canvas"), { width: image.width, height: image.height });
+  canvas.getContext("2d").putImageData(image, 0, 0);
+  return canvas;
 }
 
 // For each point: x, y and z in pixels, its normal in the screen's axes, and its shaded colour.
@@ -137,8 +151,8 @@ function drawTriangles({ data, width, height }, nearness, item, scale) {
     const ax = rows[a], ay = rows[a + 1], bx = rows[b], by = rows[b + 1], cx = rows[c], cy = rows[c + 1];
     const area = (bx - ax) * (cy - ay) - (cx - ax) * (by - ay);
     if (area === 0) continue;
-    const [top, bottom] = [Math.max(Math.ceil(Math.min(ay, by, cy)), 0), Math.min(Math.max(ay, by, cy), height - 1)];
-    const [left, right] = [Math.max(Math.ceil(Math.min(ax, bx, cx)), 0), Math.min(Math.max(ax, bx, cx), width - 1)];
+    const top = Math.max(Math.ceil(Math.min(ay, by, cy)), 0), bottom = Math.min(Math.max(ay, by, cy), height - 1);
+    const left = Math.max(Math.ceil(Math.min(ax, bx, cx)), 0), right = Math.min(Math.max(ax, bx, cx), width - 1);
     for (let y = top; y <= bottom; y++) {
       for (let x = left; x <= right; x++) {
         const ofB = ((x - ax) * (cy - ay) - (cx - ax) * (y - ay)) / area;

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ def read_links(urdf: bytes, folder: Path | None = None) -> tuple[list[Link], lis
 
     A link's visual shape is what a camera sees, so its collision shape only stands in. `folder` is the URDF's own.
     """
-    if b"<xacro:" in urdf:
+    if b"<xacro:" in re.sub(rb"<!--.*?(-->|\Z)", b"", urdf, flags=re.DOTALL):  # xacro leaves comments in
         raise InputError("the robot's description is xacro; expand it first: xacro FILE > robot.urdf")
     try:
         robot = yourdfpy.URDF.load(io.BytesIO(urdf), build_scene_graph=False, load_meshes=False).robot
