@@ -1,5 +1,6 @@
 """How fast the commands are, start-up included, on simulated input."""
 
+import importlib.util
 import subprocess
 import sys
 import tempfile
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from ff_ros.bench.assembly_speed import bench_puzzle
 from ff_ros.bench.completion_speed import bench_frame, large_cloud
+from ff_ros.bench.picking_speed import arm_description
 from ff_ros.bench.timing import Timing, timed
 from ff_ros.completion.model.file import Model
 from ff_ros.completion.model.spec import PRESETS
@@ -34,12 +36,29 @@ def command_timings(device: str) -> Iterator[Timing]:
         for command, case, path in _inputs(folder):
             call = partial(_command, command, path, "--out", folder / "out", "--device", device)
             yield timed(f"ff_ros {command}, {case}", call, 1)
-        with_grasps = "complete", folder / "frame", "--out", folder / "out", "--gripper", "franka_hand"
-        yield timed("ff_ros complete, 50 objects, with grasps", partial(_command, *with_grasps, "--device", device), 1)
-        yield timed("ff_ros doctor, 48 frames", partial(_command, "doctor", folder / "bag_48", "--device", device), 1)
+        yield from _option_timings(folder, device)
         plan = Plan(folder / "model", steps=60, device=device)
         run = train_on_shapes(Model.untrained(PRESETS["cpu"]), Meshes(), BATCH, plan).history[-1]
         yield Timing("training, one example, simulation included", 60_000 * run.minutes / (run.steps * BATCH))
+
+
+def _option_timings(folder: Path, device: str) -> Iterator[Timing]:
+    """Grasps, a prompt, the robot's mask, and the doctor. The bag is one of `_inputs`."""
+
+    def once(case: str, *words: object) -> Timing:
+        return timed(f"ff_ros {case}", partial(_command, *words, "--device", device), 1)
+
+    complete = "complete", folder / "frame", "--out", folder / "out"
+    for objects in 5, 50:
+        write_frame(folder / "frame", bench_frame(objects=objects))
+        yield once(f"complete, {objects} objects, with grasps", *complete, "--gripper", "franka_hand")
+        if importlib.util.find_spec("transformers"):
+            yield once(f"complete, {objects} objects, with a prompt", *complete, "--prompt", "bottle")
+    # The bag's TF has only the camera, so the robot is one link that is bolted to the world.
+    (folder / "arm.urdf").write_text(arm_description(1).replace("link_0", "world"))
+    masking = "--out", folder / "out", "--robot-mask", folder / "arm.urdf"
+    yield once("eval, 48 frames, masking a robot", "eval", folder / "bag_48", *masking)
+    yield once("doctor, 48 frames", "doctor", folder / "bag_48")
 
 
 def _inputs(folder: Path) -> Iterator[tuple[str, str, Path]]:

@@ -14,7 +14,7 @@ from ff_ros.runtime.atomic import write_text
 if TYPE_CHECKING:
     from ff_ros.bench.timing import Timing
 
-PARTS = ("python", "sequences", "grasps", "assembly", "paper", "node", "prompts", "commands")
+PARTS = ("python", "sequences", "grasps", "robot", "assembly", "paper", "node", "prompts", "commands")
 SLOW_PARTS = 2  # the last so many run only with --full
 
 
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--full",
         action="store_true",
-        help="more sizes and object counts, an hour's sequence, the commands, and training",
+        help="more sizes and object counts, an hour's sequence, prompts, the commands, and training",
     )
     add("--only", nargs="+", choices=PARTS, help="just these parts")
     add("--repeats", type=positive_int, default=9, help="each figure is the median of so many runs (default: 9)")
@@ -57,6 +57,8 @@ def _timings(arguments: argparse.Namespace, parts: tuple[str, ...]) -> Iterator[
         yield from sequences.sequence_timings(pipeline, arguments.seed, arguments.full)
     if "grasps" in parts:
         yield from picking_speed.grasp_timings(pipeline, arguments.repeats, arguments.full)
+    if "robot" in parts:
+        yield from picking_speed.robot_mask_timings(arguments.repeats, arguments.full)
     if "assembly" in parts:
         yield from assembly_speed.assembly_timings(arguments.device, arguments.repeats, arguments.full)
     if "paper" in parts:
