@@ -45,8 +45,8 @@ def peak_memory_mb(process: subprocess.Popen) -> float:
     return int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
-def spin_until(node: Node, done: Callable[[], object], process: subprocess.Popen, timeout_s: float = 180.0) -> None:
-    """Spin `node` while `process` works. The first start on a machine compiles for some tens of seconds."""
+def spin_until(node: Node, done: Callable[[], object], process: subprocess.Popen, timeout_s: float = 600.0) -> None:
+    """Spin `node` while `process` works. The first start on a machine compiles, for minutes if it is slow."""
     deadline = time.monotonic() + timeout_s
     while not done():
         if process.poll() is not None:

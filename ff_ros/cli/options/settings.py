@@ -17,8 +17,9 @@ def add_settings_arguments(
     for name, field in kind.model_fields.items():
         if only is not None and name not in only:
             continue
-        flag, about = "--" + name.replace("_", "-"), f"{field.description} (default: {field.default!r})"
-        about = about.replace("%", "%%").replace("`", "")
+        flag = "--" + name.replace("_", "-")
+        default = "" if field.default in ("", ()) else f" (default: {field.default})"
+        about = f"{field.description}{default}".replace("%", "%%").replace("`", "")
         if field.annotation is bool:
             group.add_argument(flag, action=argparse.BooleanOptionalAction, help=about)
         else:
