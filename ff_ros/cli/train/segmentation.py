@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from ff_ros.segmentation.network import SHIPPED_SEGMENTER, SegmentationNetwork
+    from ff_ros.training.loop import is_leader
     from ff_ros.training.mesh_folder import meshes_in
     from ff_ros.training.segmentation import train_segmentation
 
@@ -23,4 +24,6 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         network = SegmentationNetwork()
     train_segmentation(network, meshes_in(arguments.meshes), arguments.batch, plan)
+    if is_leader():
+        print(f"saved {plan.out}")
     return 0
