@@ -1,5 +1,6 @@
 """Input that decodes, but would give wrong results in silence if it were taken at its word."""
 
+import argparse
 import json
 import shutil
 from dataclasses import replace
@@ -12,6 +13,7 @@ from PIL import Image
 
 from ff_ros import Camera, InputError, frame_from_cloud, read_frame
 from ff_ros.cli.main import main
+from ff_ros.cli.options.settings import add_settings_arguments, settings_from
 from ff_ros.cli.options.settings_file import read_settings_file
 from ff_ros.geometry.transforms import apply, rigid
 from ff_ros.io.bags.bag import Bag
@@ -24,7 +26,7 @@ from ff_ros.io.files.shapes import write_ply
 from ff_ros.io.ros.clouds import table_of
 from ff_ros.io.ros.color import decode_color
 from ff_ros.io.ros.stream import FrameStream
-from ff_ros.settings import StreamSettings
+from ff_ros.settings import NodeSettings, StreamSettings
 
 
 def sent(frame, depth=None, stamp=1.0, **more):
@@ -200,6 +202,19 @@ def test_the_workspace_is_in_one_frame_with_and_without_sequence(frame, tmp_path
         assert main(["complete", str(tmp_path / "a"), "--out", str(tmp_path / "out"), *flags, *box]) == 0
         counts.append(len(json.loads((tmp_path / "out/a/objects.json").read_text())["objects"]))
     assert 0 < counts[0] == counts[1] < 5
+
+
+def test_a_dump_of_several_cameras_serves_a_command_where_they_agree(tmp_path):
+    def lens(overhead, *flags):
+        cameras = f"cameras: [wrist, overhead], wrist: {{lens: raw}}, overhead: {{lens: {overhead}}}"
+        (tmp_path / "a.yaml").write_text(f"/completion:\n ros__parameters: {{target_frame: base, {cameras}}}")
+        add_settings_arguments(parser := argparse.ArgumentParser(), StreamSettings)
+        arguments = parser.parse_args(["--config", str(tmp_path / "a.yaml"), *flags])
+        return settings_from(arguments, NodeSettings, "completion").lens
+
+    assert (lens("raw"), lens("rectified", "--lens", "auto")) == ("raw", "auto")
+    with pytest.raises(InputError, match="differ in lens"):
+        lens("rectified")
 
 
 def test_settings_for_two_nodes_are_not_merged(tmp_path):

@@ -3,10 +3,11 @@
 import argparse
 from collections.abc import Container, Iterable
 from pathlib import Path
-from typing import get_origin
+from typing import Any, get_origin
 
 from ff_ros.cli.options.settings_file import read_settings_file
-from ff_ros.settings import G, Group
+from ff_ros.errors import InputError
+from ff_ros.settings import CAMERA_SETTINGS, G, Group, NodeSettings
 
 
 def add_settings_arguments(
@@ -32,4 +33,18 @@ def settings_from(arguments: argparse.Namespace, kind: type[G], node_name: str, 
     """`kind` may be wider than the flags offered, so that a node's parameter file serves the command line too."""
     from_file = read_settings_file(arguments.config, node_name) if arguments.config else {}
     flags = {name: value for name in only or kind.model_fields if (value := getattr(arguments, name, None)) is not None}
-    return kind.checked(from_file | flags)
+    offered = [name for name in CAMERA_SETTINGS if hasattr(arguments, name) and name not in flags]
+    return kind.checked(from_file | _of_every_camera(from_file, offered) | flags)
+
+
+def _of_every_camera(values: dict[str, Any], names: list[str]) -> dict[str, Any]:
+    """A command reads one camera. So it takes these settings from a file for several only where they all agree."""
+    if not any("." in str(name) for name in values):
+        return {}
+    settings, agreed = NodeSettings.checked(values), {}
+    for name in names:
+        agreed[name], *others = {getattr(settings.for_camera(camera), name) for camera in settings.cameras}
+        if others:
+            flag = "--" + name.replace("_", "-")
+            raise InputError(f"the cameras in the settings file differ in {name}; give this one's with {flag}")
+    return agreed

@@ -22,7 +22,7 @@ def read_settings_file(path: Path, node_name: str) -> dict[str, Any]:
         raise InputError(f"{path} should hold `name: value` lines")
     sections = _parameter_sections(content, ())
     if not sections:
-        return content
+        return _dotted(content)
     ours = [(node, values) for node, values in sections if not node or node[-1] in (node_name, *WILDCARDS)]
     if not ours:
         raise InputError(f"{path} has no parameters for the node {node_name!r}, only for {_name(sections[0][0])}")
@@ -30,7 +30,16 @@ def read_settings_file(path: Path, node_name: str) -> dict[str, Any]:
     if len(by_namespace) > 1:
         names = " and ".join(map(_name, by_namespace.values()))
         raise InputError(f"{path} has parameters for several nodes, {names}; give a file with those of one")
-    return {name: value for _, values in ours for name, value in values.items()}
+    return {name: value for _, values in ours for name, value in _dotted(values).items()}
+
+
+def _dotted(values: dict) -> dict[str, Any]:
+    """`ros2 param dump` nests a camera's settings under its name."""
+    flat = {}
+    for name, value in values.items():
+        is_group = isinstance(value, dict) and value
+        flat |= {f"{name}.{inner}": each for inner, each in value.items()} if is_group else {name: value}
+    return flat
 
 
 def _parameter_sections(tree: dict, node: NodeName) -> list[tuple[NodeName, dict]]:
