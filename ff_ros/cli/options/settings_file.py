@@ -35,7 +35,7 @@ def read_settings_file(path: Path, node_name: str) -> dict[str, Any]:
 
 def _dotted(values: dict) -> dict[str, Any]:
     """`ros2 param dump` nests a camera's settings under its name."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in values.items():
         is_group = isinstance(value, dict) and value
         flat |= {f"{name}.{inner}": each for inner, each in value.items()} if is_group else {name: value}
