@@ -3,15 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from ff_ros.assembly.surface.orientation import outward_normals, wound_outwards
 from ff_ros.assembly.surface.samples import Scan
 from ff_ros.errors import InputError
 from ff_ros.geometry.mesh import Mesh
+from ff_ros.geometry.points import at_most
 from ff_ros.geometry.transforms import unit
 
 FEWEST_POINTS = 16
 _MOST_POINTS = 150_000
+_COLORS_SEARCHED = 100_000  # of its points
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +56,19 @@ class Fragment:
             raise InputError("it has no thickness: its points lie in one plane or on one line")
         has_normal = np.isfinite(normals).all(1) & normals.any(1)
         if has_normal.mean() < 0.8 or has_normal.sum() < FEWEST_POINTS:
-            return points, None
-        return points[has_normal], outward_normals(points[has_normal], unit(normals[has_normal]))
+            return Scan(points, None)
+        points, normals = points[has_normal], unit(normals[has_normal])
+        # A completed shape's normals are those of its smooth model, which lacks the bumps that tell breaks apart.
+        if self.faces is None and self.measured is not None and not self.measured.all():
+            return Scan(points, normals, is_partial=True)
+        return Scan(points, outward_normals(points, normals))
+
+    def colors_at(self, places: np.ndarray) -> np.ndarray | None:
+        """The colours (n, 3) of the points nearest to places (n, 3), if it has any."""
+        if self.colors is None:
+            return None
+        known = at_most(np.flatnonzero(np.isfinite(self.points).all(1)), _COLORS_SEARCHED)
+        return self.colors[known[cKDTree(self.points[known], balanced_tree=False).query(places)[1]]]
 
     def _raw_sample(self, mesh_points: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Finite, measured points in random order, and their normals, which are zero where there are none."""
@@ -70,9 +84,7 @@ class Fragment:
             return points[chosen], normals[chosen]
         chosen = rng.permutation(np.flatnonzero(usable))[:_MOST_POINTS]
         points = self.points[chosen].astype(float)
-        # A completed shape's normals are those of its smooth model, which lacks the bumps that tell breaks apart.
-        is_completed = self.measured is not None and not self.measured.all()
-        if self.normals is None or is_completed:
+        if self.normals is None:
             return points, np.zeros_like(points)
         return points, self.normals[chosen].astype(float)
 

@@ -4,23 +4,28 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from ff_ros.assembly.denoiser.break_encoder import BreakEncoder, BreakEncoderSpec
 from ff_ros.assembly.denoiser.encoder import Encoder, EncoderSpec
-from ff_ros.assembly.denoiser.network import DenoiserSpec, PoseDenoiser
+from ff_ros.assembly.denoiser.match_denoiser import MatchDenoiser, MatchDenoiserSpec
+from ff_ros.assembly.denoiser.proposer import Denoiser
+from ff_ros.assembly.denoiser.transformer import DenoiserSpec, PoseDenoiser
 from ff_ros.assembly.fit.evidence import FEATURES
 from ff_ros.assembly.fit.verifier import Verifier, VerifierSpec
 from ff_ros.assembly.surface.break_network import BreakNetwork, BreakSpec
 from ff_ros.assembly.surface.normal_network import NormalNetwork, NormalSpec
 from ff_ros.runtime.model_file import SHIPPED, ModelFile, Run, half_weights
 
-SHIPPED_DENOISER = SHIPPED / "assembly_denoiser.safetensors"
+SHIPPED_DENOISER = SHIPPED / "assembly_match_denoiser.safetensors"
 SHIPPED_VERIFIER = SHIPPED / "assembly_verifier.safetensors"
 SHIPPED_NORMALS = SHIPPED / "assembly_normals.safetensors"
 SHIPPED_BREAKS = SHIPPED / "assembly_breaks.safetensors"
 _KINDS: dict[type, str] = {
     NormalNetwork: "assembly normals",
     BreakNetwork: "assembly breaks",
+    BreakEncoder: "assembly break encoder",
     Encoder: "assembly encoder",
     PoseDenoiser: "assembly denoiser",
+    MatchDenoiser: "assembly denoiser",
     Verifier: "assembly verifier",
 }
 # These two are no part of the paper, so they are the same in every preset.
@@ -30,10 +35,9 @@ _BREAKS = BreakSpec(width=96)
 
 @dataclass(frozen=True)
 class Preset:
-    encoder: EncoderSpec
-    denoiser: DenoiserSpec
+    encoder: EncoderSpec | BreakEncoderSpec
+    denoiser: DenoiserSpec | MatchDenoiserSpec
     verifier: VerifierSpec
-    most_pieces: int  # in a training puzzle
     rate: float
     normals: NormalSpec = _NORMALS
     breaks: BreakSpec = _BREAKS
@@ -41,10 +45,9 @@ class Preset:
 
 PRESETS = {
     "small": Preset(
-        EncoderSpec(points=128, levels=((32, 8, 32), (8, 8, 64)), latent=32, codes=256, code_size=4),
-        DenoiserSpec(width=96, layers=3, heads=4, frequencies=3, corrects=True),
+        BreakEncoderSpec(width=96, layers=3, shared=8, descriptor=16),
+        MatchDenoiserSpec(width=32, layers=2),
         VerifierSpec(width=48, layers=1, heads=4, features=FEATURES),
-        most_pieces=8,
         rate=3e-3,
     ),
     "paper": Preset(
@@ -53,7 +56,6 @@ PRESETS = {
         ),
         DenoiserSpec(width=512, layers=6, heads=8, frequencies=10, corrects=False),
         VerifierSpec(width=256, layers=6, heads=8, features=FEATURES),
-        most_pieces=20,
         rate=2e-4,
     ),
 }
@@ -64,6 +66,8 @@ def write_network(path: Path, earlier: tuple[Run, ...], network: Any, run: Run) 
     architecture = {"spec": asdict(network.spec)}
     if isinstance(network, PoseDenoiser):
         architecture["encoder"] = asdict(network.encoder.spec)
+    if isinstance(network, MatchDenoiser):
+        architecture["break_encoder"] = asdict(network.encoder.spec)
     ModelFile(_KINDS[type(network)], architecture, half_weights(network), (*earlier, run)).write(path)
 
 
@@ -75,9 +79,18 @@ def read_encoder(path: Path) -> Encoder:
     return _read(path, Encoder, EncoderSpec)
 
 
-def read_denoiser(path: Path = SHIPPED_DENOISER) -> PoseDenoiser:
+def read_break_encoder(path: Path) -> BreakEncoder:
+    return _read(path, BreakEncoder, BreakEncoderSpec)
+
+
+def read_denoiser(path: Path = SHIPPED_DENOISER) -> Denoiser:
     file = ModelFile.read(path, _KINDS[PoseDenoiser])
-    network = PoseDenoiser(EncoderSpec(**file.architecture["encoder"]), DenoiserSpec(**file.architecture["spec"]))
+    sizes = file.architecture
+    network: Denoiser
+    if "break_encoder" in sizes:
+        network = MatchDenoiser(BreakEncoderSpec(**sizes["break_encoder"]), MatchDenoiserSpec(**sizes["spec"]))
+    else:
+        network = PoseDenoiser(EncoderSpec(**sizes["encoder"]), DenoiserSpec(**sizes["spec"]))
     file.load_into(network)
     return network.eval()
 

@@ -85,7 +85,8 @@ class Assembler:
 
         surfaces, piece_from_input, unit_length = prepare_surfaces(list(scans.values()), budget, self.estimators, each)
         frames = Frames(names, piece_from_input, unit_length)
-        pieces = Pieces(surfaces, seed, each)
+        places = [frames.cloud(surfaces, piece)[:, :3] for piece in range(len(names))]
+        pieces = Pieces(surfaces, seed, each, list(each(Fragment.colors_at, scans, places)))
         pinned = {names.index(name) for pin in pins if not pin.rejected for name in (pin.source, pin.target)}
         copies = find_copies(pieces, pinned, each)
         for copy, original in copies.items():

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ff_ros.assembly import Assembly, Fragment
-from ff_ros.assembly.denoiser.network import PoseDenoiser
-from ff_ros.assembly.denoiser.proposer import COLD, denoise
+from ff_ros.assembly import Assembler, Assembly, Fragment
+from ff_ros.assembly.denoiser.proposer import COLD
+from ff_ros.assembly.surface.samples import prepare_surfaces
 from ff_ros.evaluation.metrics import distances
 from ff_ros.geometry.transforms import apply, from_xyzw
 from ff_ros.simulation.fractures.scans import Puzzle, pose_error, random_puzzle, scatter, simulated_pieces
@@ -35,15 +35,25 @@ def unseen_puzzle(number: int) -> Puzzle:
     return random_puzzle(np.random.default_rng((_UNSEEN, number)))
 
 
-def denoiser_against_chance(denoiser: PoseDenoiser, puzzles: int) -> dict[str, Score]:
+def denoised_poses(assembler: Assembler, puzzle: Puzzle) -> np.ndarray:
+    """(pieces, 4, 4): the denoiser's single best guess, without ICP or the verifier."""
+    surfaces, piece_from_input, length = prepare_surfaces(
+        puzzle.clouds, assembler.settings.samples, assembler.estimators
+    )
+    pieces = [surfaces.of(piece) for piece in range(len(puzzle.clouds))]
+    poses = assembler.denoiser.sample(pieces, [COLD], assembler.settings.seed)[0] @ piece_from_input
+    poses[:, :3, 3] *= length
+    return poses
+
+
+def denoiser_against_chance(assembler: Assembler, puzzles: int) -> dict[str, Score]:
     """Mean scores on unseen fractures, for the denoiser's own poses and for poses that know nothing of the pieces."""
     rng, rows = np.random.default_rng(_UNSEEN), []
-    for number in range(puzzles):
+    for _ in range(puzzles):
         puzzle = scatter([simulated_pieces(rng, 8, 8000)[0]], True, rng)
-        pieces = [np.hstack([points, normals]) for points, normals in puzzle.clouds if normals is not None]
         count, spread = len(puzzle.clouds), puzzle.poses[:, :3, 3].std(0).mean()
         methods = {
-            "denoiser": denoise(denoiser, pieces, [COLD], number)[0],
+            "denoiser": denoised_poses(assembler, puzzle),
             "random poses": [from_xyzw(rng.normal(size=4), rng.normal(size=3) * spread) for _ in range(count)],
             "all pieces on one spot": [np.eye(4)] * count,
         }
@@ -58,7 +68,7 @@ def score_assembly(puzzle: Puzzle, assembly: Assembly) -> Score:
 
 
 def score_poses(puzzle: Puzzle, poses: np.ndarray, groups: np.ndarray) -> Score:
-    """Strict and part accuracy are those of the first object; joins count over all pieces."""
+    """Strict and part accuracy are those of the first object, less a spare scan; joins count over all pieces."""
     clouds = [points[:_POINTS] for points, _ in puzzle.clouds]
     placed = [apply(pose, cloud) for pose, cloud in zip(puzzle.poses, clouds, strict=True)]
     sizes = np.array([np.ptp(points, axis=0).max() for points in placed])
@@ -71,7 +81,8 @@ def score_poses(puzzle: Puzzle, poses: np.ndarray, groups: np.ndarray) -> Score:
         is_near = np.less(pose_error(*against(lead, piece)), limits).all()
         return bool(is_near and puzzle.objects[lead] == puzzle.objects[piece])
 
-    own = np.flatnonzero(puzzle.objects == 0).tolist()
+    spare = min(puzzle.twins[::-1], key=lambda twin: np.sum(groups == groups[twin]), default=None)
+    own = [piece for piece in np.flatnonzero(puzzle.objects == 0).tolist() if piece != spare]
     anchor = own[sizes[own].argmax()]
     strict = [within(anchor, piece, _STRICT) for piece in own if piece != anchor and sizes[piece] >= _CRUMB]
     close = [_is_close(*(apply(pose, clouds[piece]) for pose in against(anchor, piece))) for piece in own]

@@ -110,6 +110,14 @@ def test_a_second_run_replaces_its_own_files_and_keeps_the_users(folder):
     assert (out / "pins.json").exists()
 
 
+def test_another_tools_poses_are_never_replaced(folder, capsys):
+    out = folder.parent / "out"
+    (out / "vase").mkdir(parents=True)
+    (out / "vase" / "poses.json").write_text("[1]")
+    assert main(["assemble", str(folder), "--out", str(out)]) != 0
+    assert "would overwrite" in capsys.readouterr().err and (out / "vase" / "poses.json").read_text() == "[1]"
+
+
 @pytest.fixture(scope="module")
 def egg():
     """The meshes of three slices, and the motions that scattered them."""
@@ -163,7 +171,7 @@ def test_faces_of_mixed_winding_give_outward_normals(egg, flipped_share):
     mesh, rng = egg[0][1], np.random.default_rng(0)
     faces = np.where(rng.random((len(mesh.faces), 1)) < flipped_share, mesh.faces[:, ::-1], mesh.faces)
     soup = Fragment("a", mesh.vertices[faces].reshape(-1, 3), faces=np.arange(faces.size).reshape(-1, 3))
-    points, normals = soup.sample(2000, rng)
+    points, normals, _ = soup.sample(2000, rng)
     nearest = cKDTree(mesh.triangles_center).query(points)[1]
     assert np.mean((normals * mesh.face_normals[nearest]).sum(1) > 0) > 0.98
 

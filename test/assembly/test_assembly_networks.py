@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -6,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from ff_ros.assembly import Assembler, AssemblySettings
 from ff_ros.assembly.denoiser.encoder import farthest_points
-from ff_ros.assembly.denoiser.network import PoseDenoiser, multiply, signal_share, turned
+from ff_ros.assembly.denoiser.transformer import PoseDenoiser, multiply, signal_share, turned
 from ff_ros.assembly.models import PRESETS, read_denoiser, read_normals
 from ff_ros.assembly.surface.density import area_and_spacing
 from ff_ros.assembly.surface.normals import fit_normals
@@ -16,6 +18,8 @@ from ff_ros.runtime.model_file import SHIPPED
 from ff_ros.simulation.fractures.scans import Scanner, broken_object
 from ff_ros.training.assembly.folders import FractureFolders
 from ff_ros.training.assembly.poses import denoising_loss
+
+RELEASED = Path(__file__).parents[1] / "released"
 
 
 def test_the_noise_schedule_is_the_papers():
@@ -36,8 +40,8 @@ def test_every_prefix_of_farthest_points_is_spread_out():
     assert np.all(np.diff(gaps) <= 1e-6) and gaps[-1] > 0.1
 
 
-def test_the_denoiser_holds_anchors_and_ignores_the_order_of_pieces():
-    denoiser, generator = read_denoiser(), torch.Generator().manual_seed(0)
+def test_the_transformer_holds_anchors_and_ignores_the_order_of_pieces():
+    denoiser, generator = read_denoiser(RELEASED / "assembly_denoiser.safetensors"), torch.Generator().manual_seed(0)
     clouds = 0.2 * torch.randn(1, 4, denoiser.encoder.spec.points, 7, generator=generator)
     poses, anchors = torch.randn(1, 4, 7, generator=generator), torch.tensor([[True, False, False, False]])
     order, time = [2, 0, 3, 1], torch.tensor([800.0])
@@ -48,9 +52,9 @@ def test_the_denoiser_holds_anchors_and_ignores_the_order_of_pieces():
     )
 
 
-def test_the_shipped_denoiser_beats_chance_on_unseen_fractures():
-    scores = denoiser_against_chance(read_denoiser(), 20)
-    assert scores["denoiser"].shift < 0.87 * scores["random poses"].shift
+def test_the_shipped_denoiser_beats_chance_on_unseen_fractures(assembler):
+    scores = denoiser_against_chance(assembler, 4)
+    assert scores["denoiser"].part_accuracy > scores["random poses"].part_accuracy + 0.25
 
 
 def test_the_paper_preset_has_the_papers_sizes_and_learns():

@@ -13,3 +13,12 @@ def test_fractures_from_elsewhere_are_mended(shared_data, name):
     puzzle = scatter([FractureFolders(shared_data / "fractures" / name)(rng, 20, 60_000)[0]], True, rng)
     score = score_assembly(puzzle, assemble(fragments_of(puzzle)))
     assert score.strict >= 0.8 and score.right_joins == score.claimed_joins
+
+
+def test_a_chipped_statue_gets_the_same_verdicts_however_it_is_sampled_and_turned(shared_data, assembler):
+    source = FractureFolders(shared_data / "fractures" / "scans" / "venus")
+    for rng in map(np.random.default_rng, range(4)):
+        pieces = [piece[rng.random(len(piece)) < 0.9] for piece in source(rng, 20, 60_000)[0]]
+        puzzle = scatter([pieces], True, rng)
+        score = score_assembly(puzzle, assembler(fragments_of(puzzle)))
+        assert score.right_joins == score.claimed_joins == 6

@@ -7,6 +7,7 @@ import shutil
 
 import numpy as np
 import pytest
+import trimesh
 from PIL import Image
 
 from ff_ros.cli.main import main
@@ -85,6 +86,21 @@ def test_it_draws_the_pieces_in_their_colours_and_every_control_changes_the_pict
         before = picture(page)
         action()
         assert np.mean(picture(page) != before) > 0.003
+    assert red_share(picture(page)) < 0.001
+
+
+def test_face_colours_and_textures_are_drawn(page, tmp_path):
+    folder, box = tmp_path / "vase", trimesh.creation.box((3, 2, 1)).subdivide()
+    folder.mkdir()
+    painted, textured = box.copy(), box.copy().apply_scale((1, 1.3, 1.6))
+    painted.visual.face_colors = (*SCAN_COLOR, 255)
+    skin = Image.new("RGB", (8, 8), SCAN_COLOR[::-1])
+    textured.visual = trimesh.visual.TextureVisuals(uv=np.full((len(box.vertices), 2), 0.5), image=skin)
+    painted.export(folder / "painted.ply")
+    textured.export(folder / "textured.glb")
+    review(page, folder, "--samples", "4000", "--effort", "0.1")
+    assert red_share(picture(page)) > 0.01 and red_share(picture(page)[..., ::-1]) > 0.01
+    page.get_by_label("Scan colours").uncheck()
     assert red_share(picture(page)) < 0.001
 
 

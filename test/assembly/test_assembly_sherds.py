@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+import torch
 from scipy.spatial import cKDTree
 
+from ff_ros.assembly.models import read_breaks
 from ff_ros.assembly.surface.columns import BREAK
+from ff_ros.assembly.surface.patches import FEATURES
 from ff_ros.assembly.surface.samples import prepare_surfaces
 from ff_ros.evaluation.assembly import fragments_of, score_assembly
 from ff_ros.geometry.transforms import apply
@@ -66,6 +69,15 @@ def test_breaks_are_told_from_skin_and_from_a_flat_rim(assembler, solid):
     surfaces, (frame,), length = prepare_surfaces([(piece[:, :3], piece[:, 3:6])], 20_000, assembler.estimators)
     is_break = piece[cKDTree(apply(frame, piece[:, :3] / length)).query(surfaces.samples[:, :3])[1], IS_BREAK] > 0
     assert surfaces.samples[is_break, BREAK].mean() > 0.75 and surfaces.samples[~is_break, BREAK].mean() < 0.1
+
+
+def test_a_piece_whose_break_looks_like_skin_is_still_given_one_where_it_is_likeliest():
+    network, features = read_breaks(), np.random.default_rng(0).normal(size=(300, FEATURES)).astype(np.float32)
+    with torch.no_grad():
+        log_odds = network(torch.from_numpy(features[None]))[1, 0]
+        network.second[-1].bias -= log_odds.max()  # now no patch is more likely break than skin
+    found = network.estimate(features)
+    assert 0.05 < np.mean(found > 0.6) < 0.5 and found.argmax() == log_odds.argmax()
 
 
 @pytest.mark.parametrize(

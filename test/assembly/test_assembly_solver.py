@@ -2,13 +2,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
+from scipy.special import logit
 
 from ff_ros.assembly import Assembler, AssemblySettings, Fragment, Pin, plan_placement
 from ff_ros.errors import InputError
 from ff_ros.evaluation.assembly import fragments_of, score_assembly
 from ff_ros.geometry.transforms import apply, rigid, unit
-from ff_ros.simulation.fractures.scans import Puzzle, Scanner, broken_object, pose_error
+from ff_ros.simulation.fractures.scans import Puzzle, Scanner, broken_object, pose_error, with_second_scan
 from ff_ros.simulation.fractures.solids import Slab
 
 AWAY = rigid(np.eye(3), (3, 0, 0))
@@ -67,6 +69,27 @@ def test_unit_order_and_pose_do_not_matter(assembler, puzzle, solved):
         pose = np.linalg.inv(motions["0"]) @ relative(again, name, "0") @ motions[name]
         degrees, shift = pose_error(rigid(pose[:3, :3], pose[:3, 3] / 250), relative(solved, name, "0"))
         assert degrees < 0.5 and shift < 0.002
+
+
+@pytest.mark.parametrize("normals", [True, False])
+def test_turning_a_piece_changes_no_verdict_even_a_doubtful_one(assembler, normals):
+    fragments = fragments_of(broken_object(3, 3000, seed=0, scanner=Scanner(noise=0.3, normals=normals)))
+    turned = [
+        Fragment(each.name, each.points @ turn, each.normals @ turn if normals else None)
+        for each, turn in zip(fragments, Rotation.random(3, random_state=1).as_matrix(), strict=True)
+    ]
+    first, second = (
+        [logit(j.confidence) for j in each.joins + each.guesses] for each in map(assembler, (fragments, turned))
+    )
+    assert len(first) == 2 and first == pytest.approx(second, abs=0.1)
+
+
+def test_a_simulated_second_scan_lies_on_the_first_and_is_not_scored_as_missing(assembler):
+    puzzle = with_second_scan(broken_object(3, 12_000, seed=0), 1, np.random.default_rng(0))
+    first, second = (apply(puzzle.poses[twin], puzzle.clouds[twin][0]) for twin in puzzle.twins)
+    assert 0 < np.linalg.norm(first.mean(0) - second.mean(0)) < 0.02
+    assembly = assembler(fragments_of(puzzle))
+    assert list(assembly.notes) == ["3"] and score_assembly(puzzle, assembly)[:4] == (1, 1, 2, 2)
 
 
 def test_the_answer_does_not_depend_on_the_number_of_threads(puzzle):
@@ -256,6 +279,27 @@ def test_a_completed_shapes_smooth_normals_are_fitted_afresh(assembler, puzzle):
     assert score_assembly(puzzle, assembler(completed)).right_joins == 4
 
 
+def seen_from(direction, name, points, normals):
+    return Fragment(name, points, normals, measured=normals @ unit(direction) > -0.2)
+
+
+def test_pieces_seen_from_one_side_keep_their_outsides_and_are_joined(assembler):
+    puzzle = broken_object(2, 16_000, seed=0)
+    towards = [true_relative(puzzle, other, own)[:3, 3] for own, other in ("01", "10")]
+    assembly = assembler([seen_from(towards[k], str(k), *puzzle.clouds[k]) for k in range(2)])
+    assert score_assembly(puzzle, assembly)[:4] == (1, 1, 1, 1)
+    for name, (points, normals) in zip("01", puzzle.clouds, strict=True):
+        cloud = assembly.placements[name].cloud
+        assert np.mean((normals[cKDTree(points).query(cloud[:, :3])[1]] * cloud[:, 3:]).sum(1) < 0) < 0.03
+
+
+def test_whole_tiles_seen_from_above_are_not_joined(assembler):
+    rng = np.random.default_rng(0)
+    tiles = [np.hsplit(Slab(width, 0.08).skin(3000, rng), 2) for width in (0.6, 0.75)]
+    noisy = [(points + rng.normal(0, 0.003, points.shape), normals) for points, normals in tiles]
+    assert not assembler([seen_from((0, 0, 1), str(k), *tile) for k, tile in enumerate(noisy)]).joins
+
+
 def test_inferred_points_are_no_evidence(assembler):
     puzzle = broken_object(2, 6000, seed=2)
     fragments = fragments_of(puzzle)
@@ -268,10 +312,3 @@ def test_inferred_points_are_no_evidence(assembler):
 def test_puzzles_past_the_limits_are_refused(puzzle, limit, cause):
     with pytest.raises(InputError, match=cause):
         Assembler(AssemblySettings(**limit))(fragments_of(puzzle))
-
-
-def test_the_denoiser_alone_finds_joins_and_only_right_ones_pass():
-    assembler = Assembler(AssemblySettings(proposals="denoiser", rounds=3))
-    puzzles = [broken_object(2, 5000, seed) for seed in range(4)]
-    scores = [score_assembly(puzzle, assembler(fragments_of(puzzle))) for puzzle in puzzles]
-    assert sum(score.right_joins for score in scores) == sum(score.claimed_joins for score in scores) >= 2

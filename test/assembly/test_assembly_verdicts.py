@@ -10,13 +10,14 @@ from scipy.spatial.transform import Rotation
 from ff_ros.assembly.fit import evidence
 from ff_ros.assembly.fit.bodies import Body, Pieces
 from ff_ros.assembly.fit.evidence import FEATURES, TOKENS
-from ff_ros.assembly.fit.statistics import INSIDE, TOUCHING
+from ff_ros.assembly.fit.statistics import FACES_MATCH, INSIDE, OPEN_GAP, TOUCHING
 from ff_ros.assembly.merge.agglomeration import Agglomeration
-from ff_ros.assembly.merge.candidates import Candidate, confidence_of
+from ff_ros.assembly.merge.candidates import Candidate, confidence_of, verdicts
 from ff_ros.assembly.merge.loops import best_loop
 from ff_ros.assembly.models import read_verifier
 from ff_ros.assembly.surface.samples import prepare_surfaces
 from ff_ros.geometry.transforms import rigid, unit
+from ff_ros.simulation.fractures.breaking import Breakage, fracture
 from ff_ros.simulation.fractures.scans import Puzzle, broken_object
 from ff_ros.simulation.fractures.solids import Slab
 from ff_ros.training.assembly.joins import Oracle
@@ -133,6 +134,39 @@ def test_a_sunken_piece_or_much_overlap_vetoes_a_join_that_is_otherwise_good(pre
     overlapping[:, INSIDE] = proof.touching
     assert not proof.is_vetoed
     assert replace(proof, sunk=np.array([True])).is_vetoed and replace(proof, stats=overlapping).is_vetoed
+
+
+def test_a_clear_fit_of_one_pair_outweighs_a_poor_one_beside_it_but_no_veto(prepared):
+    pieces, truth = prepared
+    proof = evidence.across(
+        pieces, np.arange(4), truth, np.arange(4) < 2, *Body(pieces, np.arange(4), truth).contacts()
+    )
+
+    def doubts_the_whole(found):
+        return np.array([0.0 if len(each.pairs) > 1 else 9.0 for each in found])
+
+    sunk = replace(proof, sunk=np.arange(len(proof.pairs)) > 0)
+    assert verdicts(doubts_the_whole, [proof, sunk]).tolist() == [7, -np.inf]
+    alone = evidence.between(*map(pieces.alone, proof.pairs[0]), proof.poses[0])
+    assert read_verifier().judge([proof.of_pair(0)]) == pytest.approx(read_verifier().judge([alone]), abs=0.05)
+
+
+def test_no_verifier_can_be_sure_of_a_short_stretch_of_a_long_break_or_of_a_wedged_piece(assembler):
+    rng = np.random.default_rng(0)
+    tiles = [piece[:, :6] for piece in fracture(Slab(0.7, 0.02), Breakage(2, roughness=0.1), 12_000, rng)[0]]
+    surfaces, frames, _ = prepare_surfaces([np.hsplit(each, 2) for each in tiles], 20_000, assembler.estimators)
+    pieces, true = Pieces(surfaces, 0), frames[1] @ np.linalg.inv(frames[0])
+    stats = Body(pieces, np.arange(2), np.array([true, np.eye(4)])).contacts()[1]
+    corner = stats * 0.1
+    corner[:, FACES_MATCH] = 0
+    wedged = stats * 250 / stats[0, TOUCHING]
+    wedged[:, OPEN_GAP] = 200
+    found = [
+        evidence.across(pieces, np.arange(2), np.array([true, np.eye(4)]), np.arange(2) < 1, np.array([[0, 1]]), each)
+        for each in (stats, corner, wedged)
+    ]
+    whole, *slight = (confidence_of(each, -np.inf) for each in verdicts(credulous, found))
+    assert whole > 0.99 and all(0.5 < each < 0.9 for each in slight)
 
 
 def test_a_lead_over_a_strong_rival_counts_for_less_than_a_lead_over_nothing():

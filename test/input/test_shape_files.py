@@ -70,6 +70,11 @@ def test_xyz_files_as_people_save_them(tmp_path, text):
     assert np.hstack([shape.points, shape.colors, shape.normals]).tolist() == [[1.5, 2, 3, 255, 0, 9, 0, 0, 1]]
 
 
+def test_a_spreadsheets_xyz_keeps_its_quoted_cells_its_order_of_columns_and_its_failed_rows(tmp_path):
+    (tmp_path / "scan.xyz").write_text('"x","z","y"\n"1","3","2"\n#N/A,6,#DIV/0!\n# a comment\n')
+    np.testing.assert_array_equal(read_shape(tmp_path / "scan.xyz").points, [[1, 2, 3], [np.nan, np.nan, 6]])
+
+
 def test_an_obj_gives_its_objects_whatever_their_materials_and_comments(tmp_path):
     (tmp_path / "a.mtl").write_text("newmtl red\nKd 1 0 0\nnewmtl blue\nKd 0 0 1\n")
     vertices = "".join(f"v {x} {y} {z}\n" for x, y, z in HOUSE.tolist())

@@ -1,12 +1,13 @@
 """Bodies: pieces held rigidly together, with the inner surfaces between them taken out of play."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from ff_ros.assembly.fit.colors import paint_of
 from ff_ros.assembly.fit.icp import Side, measure
 from ff_ros.assembly.surface.columns import AREA, BREAK, FACE
 from ff_ros.assembly.surface.keypoints import SAMPLE, WEIGHT, find_creases, interest, patch_keys, rim_keys
@@ -24,9 +25,14 @@ def weighted_order(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 class Pieces:
-    """The surfaces of a puzzle, and what is derived from each piece once. `each` is `map` or a thread pool's."""
+    """The surfaces of a puzzle, and what is derived from each piece once. `each` is `map` or a thread pool's.
 
-    def __init__(self, surfaces: Surfaces, seed: int, each: Callable = map) -> None:
+    `colors` are those of each piece's samples (n, 3), for the pieces that have any.
+    """
+
+    def __init__(
+        self, surfaces: Surfaces, seed: int, each: Callable = map, colors: Sequence[np.ndarray | None] = ()
+    ) -> None:
         self.surfaces = surfaces
         self.count = len(surfaces.spacings)
         rng = np.random.default_rng(seed)
@@ -36,6 +42,7 @@ class Pieces:
         self.interest = [interest(rows) for rows in samples]
         self.probes = [weighted_order(weights, rng) for weights in self.interest]
         self.neighbours = np.split(surfaces.neighbours, surfaces.starts[1:-1])
+        self.paints = list(each(paint_of, samples, colors or [None] * self.count, surfaces.spacings))
         self._creases = list(each(find_creases, samples, self.neighbours, surfaces.spacings))
         self._keys: dict[tuple[int, float, bool], np.ndarray] = {}
 

@@ -1,15 +1,17 @@
 """What the verifier is told about a join: one token for the whole of it, and one for each pair of pieces in it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ff_ros.assembly.fit import statistics as at
 from ff_ros.assembly.fit.bodies import Body, Pieces
+from ff_ros.assembly.fit.colors import color_clash
 from ff_ros.assembly.fit.icp import damped_system, measure
 
 TOKENS = 6
+_WHOLE = 1  # the feature that marks the token of the whole join
 _GENERAL = 13
 _FIRST_AMOUNTS = 44
 BASIC_FEATURES = _GENERAL + 2 * _FIRST_AMOUNTS  # those that know nothing of break and skin come first
@@ -21,6 +23,15 @@ _MOST_SUNK = 0.3  # of either piece's area
 _STRAY_SAMPLES = 10  # and a few more, which matters for a crumb
 # Nor is intact surface a join. This is the share of the contact that may be skin on both sides.
 _MOST_SKIN = 0.98
+# A short stretch of a long break fits in many places, unless it runs from corner to corner on both pieces.
+_SHORT_CONTACT = 160  # samples, on both sides together
+_SHORT_SHARE = 0.4  # that contact, over the break of the side that has less
+_MATCHED_FACES = 0.1  # of that contact
+# And a small piece can be wedged into any hole, where it touches here and there and stands clear in between.
+_WEDGED_CONTACT = 320  # samples
+_WEDGED_GAPS = 0.5  # of that contact
+
+_TIGHT_BINS = 3  # of the gaps: those under 0.08 spacings
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,23 @@ class Evidence:
     stats: np.ndarray  # (n, STATS_SIZE)
     sunk: np.ndarray  # (n,) whether much of one piece is within the other
     tokens: np.ndarray  # (TOKENS, FEATURES); unused rows are zero
+    is_slight: bool = False  # whether the contact is too little to be sure of, however well it fits
+    color_clash: float = 0.0  # the log-odds that its colours take from it
+
+    def of_pair(self, index: int) -> "Evidence":
+        """What one of the first pairs shows, as if the two pieces were alone."""
+        tokens = np.zeros_like(self.tokens)
+        tokens[:2] = self.tokens[1 + index]
+        tokens[0, _WHOLE] = 1
+        one = slice(index, index + 1)
+        return replace(
+            self,
+            pairs=self.pairs[one],
+            poses=self.poses[one],
+            stats=self.stats[one],
+            sunk=self.sunk[one],
+            tokens=tokens,
+        )
 
     @property
     def touching(self) -> np.ndarray:
@@ -46,6 +74,12 @@ class Evidence:
         """Whether it is no join, whatever a verifier may say."""
         total = self.stats.sum(0)
         return bool(self.overlaps or total[at.BOTH_SKIN] >= _MOST_SKIN * total[at.TOUCHING])
+
+
+def is_tight(stats: np.ndarray) -> bool:
+    """Whether most of a contact (STATS_SIZE,) fits as a fresh break does, whose few misfits are at its edges."""
+    gaps = stats[at.GAP_BINS : at.SCATTER_BINS]
+    return bool(gaps[:_TIGHT_BINS].sum() >= gaps.sum() / 2)
 
 
 def overlap_of(stats: np.ndarray) -> np.ndarray:
@@ -72,7 +106,9 @@ def across(
     crossing = np.flatnonzero(side[pairs[:, 0]] != side[pairs[:, 1]])
     crossing = crossing[np.argsort(-stats[crossing, at.TOUCHING], kind="stable")]
     pairs, stats = pairs[crossing], stats[crossing]
+    relative = np.linalg.inv(poses[pairs[:, 1]]) @ poses[pairs[:, 0]]
     tokens = np.zeros((TOKENS, FEATURES), np.float32)
+    is_slight, clash = False, 0.0
     if len(pairs):
         shown = pairs[: TOKENS - 1]
         areas = np.column_stack([pieces.areas, pieces.break_areas])[members]
@@ -80,10 +116,19 @@ def across(
         spacings = pieces.surfaces.spacings[members][np.vstack([pairs[:1], shown])]
         rows = np.vstack([stats.sum(0), stats[: TOKENS - 1]])
         tokens[: len(rows)] = _tokens(rows, areas[:, 0], areas[:, 1], spacings)
-    relative = np.linalg.inv(poses[pairs[:, 1]]) @ poses[pairs[:, 0]]
+        is_slight = _is_slight(rows[0], areas[0, 1] / spacings[0].max() ** 2)
+        source, target = members[pairs[0]]
+        clash = color_clash(pieces.paints[source], pieces.paints[target], relative[0])
     smaller = pieces.areas[members[pairs]].min(1) / pieces.surfaces.spacings[members[pairs]].max(1) ** 2
     sunk = overlap_of(stats) > _MOST_SUNK * smaller + _STRAY_SAMPLES
-    return Evidence(members[pairs], relative, stats, sunk, tokens)
+    return Evidence(members[pairs], relative, stats, sunk, tokens, is_slight, clash)
+
+
+def _is_slight(stats: np.ndarray, break_samples: float) -> bool:
+    contact = stats[at.TOUCHING]
+    is_short = contact < min(_SHORT_CONTACT, _SHORT_SHARE * break_samples)
+    is_wedged = contact < _WEDGED_CONTACT and stats[at.OPEN_GAP] > _WEDGED_GAPS * contact
+    return bool(is_wedged or (is_short and stats[at.FACES_MATCH] < _MATCHED_FACES * contact))
 
 
 def _tokens(stats: np.ndarray, areas: np.ndarray, break_areas: np.ndarray, spacings: np.ndarray) -> np.ndarray:

@@ -6,13 +6,13 @@ import numpy as np
 
 from ff_ros.assembly.fit import statistics as at
 from ff_ros.assembly.fit.bodies import Body
+from ff_ros.assembly.fit.evidence import is_tight
 from ff_ros.assembly.fit.icp import relax
 from ff_ros.assembly.surface.columns import BREAK
 
 _LOSS_PER_MISFIT = 4.0  # wear is uneven, so breaks that miss each other by some distance have lost a few times that
 _LEAST_GAP, _MOST_GAP = 0.2, 0.8  # spacings
 _DENSE = 2000  # samples in a piece
-_TIGHT_BINS = 3  # of the gaps: those under 0.08 spacings
 _WORN = 0.3  # samples that are this likely to be break are built up again
 _TOLERANCES = (1.5, 1.0, 0.8, 0.6, 0.5, 0.4)  # spacings
 
@@ -35,9 +35,8 @@ def poses_with_gaps(body: Body, each: Callable = map) -> np.ndarray:
 
 def _lost(stats: np.ndarray, spacing: float) -> float:
     """The likely gap between two breaks, in spacings, from the misfit that the scans' own scatter does not explain."""
-    gaps = stats[at.GAP_BINS : at.SCATTER_BINS]
-    if gaps[:_TIGHT_BINS].sum() >= gaps.sum() / 2:
-        return 0.0  # a fresh break, whose few misfits are at its edges
-    misfit = stats[at.GAP_SUM] / gaps.sum() / spacing
+    if is_tight(stats):
+        return 0.0
+    misfit = stats[at.GAP_SUM] / stats[at.GAP_BINS : at.SCATTER_BINS].sum() / spacing
     scatter = stats[at.OWN_SCATTER] / (stats[at.TOUCHING] + 1)
     return float(_LOSS_PER_MISFIT * (misfit - scatter))

@@ -103,7 +103,7 @@ class Agglomeration:
                 if candidate.bodies != sides:
                     if on_trial:
                         continue
-                    self.pool.verify([candidate])
+                    self.pool.confirm(candidate, bar)
                 if candidate.confidence >= bar and self.allows(candidate, bar):
                     self.merge(candidate, on_trial=on_trial)
                     merged = True

@@ -21,6 +21,11 @@ _VERIFIED_PER_BODY = 5
 _OUTCLASSED = 0.2  # of the best score between the same two bodies, at a breadth of 1
 PLAUSIBLE = -2.0  # log-odds: a join this likely is verified again whenever its bodies change
 _NO_RIVAL = -5.0  # log-odds too low to take any confidence from another join
+_BEYOND_DOUBT = 6.0  # log-odds
+_PAIRS_ALONE = 3  # of a join's pairs of pieces, so many are also judged on their own
+_CLEAR_CONTACT = 160  # samples that such a pair must have
+_ALONE_COST = 2.0  # log-odds that it loses for not being the whole join
+_SLIGHT_CEILING = 1.5  # log-odds: a slight contact is a good guess at most, until more is built on it
 _UNTRIED = 1e30  # the merit of a pose that has no score yet
 _VERIFIED_BONUS = 1.5  # so that finding a pose again does not cost another verdict
 _SAME_BREAK = 0.2  # two joins that share this much of their touching samples want the same break
@@ -35,8 +40,22 @@ def confidence_of(log_odds: float, rivals: float) -> float:
 
 
 def verdicts(judge: Judge, found: Sequence[Evidence]) -> np.ndarray:
-    """The judge's log-odds, or minus infinity for a join that is vetoed."""
-    return np.where([each.is_vetoed for each in found], -np.inf, judge(found)) if found else np.zeros(0)
+    """The log-odds of each join: the judge's, within what the evidence allows. A veto gives minus infinity."""
+    if not found:
+        return np.zeros(0)
+    log_odds = np.where([each.is_vetoed for each in found], -np.inf, judge(found))
+    # A chipped or worn face beside a clear fit does not refute it. Otherwise the order of merging would decide.
+    pairs = [
+        (join, found[join].of_pair(index))
+        for join in np.flatnonzero((log_odds > _NO_RIVAL) & (log_odds < _BEYOND_DOUBT)).tolist()
+        if len(found[join].pairs) > 1
+        for index in np.flatnonzero(found[join].touching[:_PAIRS_ALONE] > _CLEAR_CONTACT).tolist()
+    ]
+    if pairs:
+        joins, alone = zip(*pairs, strict=True)
+        np.maximum.at(log_odds, list(joins), judge(alone) - _ALONE_COST)
+    ceilings = np.where([each.is_slight for each in found], _SLIGHT_CEILING, np.inf)
+    return np.minimum(log_odds, ceilings) - [each.color_clash for each in found]
 
 
 @dataclass(eq=False)
@@ -114,10 +133,19 @@ class Pool:
         return verified
 
     def verify(self, candidates: Sequence[Candidate]) -> None:
-        if len(candidates) == 1:
-            found = [self._examine(candidates[0], self.each)]
-        else:
-            found = list(self.each(self._examine, candidates))
+        """Refine their poses, and give each a verdict."""
+        self._judge_all(candidates, list(self.each(self._examine, candidates)))
+
+    def confirm(self, candidate: Candidate, bar: float) -> None:
+        """Judge a join again whose bodies have grown. Refining uses only one thread, so a tight fit goes without."""
+        assert candidate.evidence is not None
+        if evidence.is_tight(candidate.evidence.stats.sum(0)):
+            self._judge_all([candidate], [self._examine(candidate, self.each, refine=False)])
+            if candidate.confidence >= bar:
+                return
+        self._judge_all([candidate], [self._examine(candidate, self.each)])
+
+    def _judge_all(self, candidates: Sequence[Candidate], found: Sequence[Evidence]) -> None:
         for candidate, proof, log_odds in zip(candidates, found, verdicts(self.judge, found), strict=True):
             candidate.evidence = proof
             if self.is_rejected(candidate):
@@ -152,11 +180,12 @@ class Pool:
             ahead[moving] += 1
         return due
 
-    def _examine(self, candidate: Candidate, each: Callable = map) -> Evidence:
+    def _examine(self, candidate: Candidate, each: Callable = map, refine: bool = True) -> Evidence:
         """Refine its pose, gather the evidence, and tie it to the pair of pieces that touch most."""
         moving, fixed = candidate.bodies = self.sides(candidate)
         poses = candidate.pose(moving, fixed)[None].copy()
-        tighten(moving, fixed, poses, finely=True)
+        if refine:
+            tighten(moving, fixed, poses, finely=True)
         touched = np.zeros(len(moving.pieces.surfaces.samples), bool)
         proof = evidence.between(moving, fixed, poses[0], touched, each)
         candidate.touched = np.flatnonzero(touched)

@@ -29,8 +29,11 @@ def guess_poses(puzzle: Agglomeration, diffusion: DiffusionProposer | None, by_c
     bodies = puzzle.bodies
     guesses = diffusion.guess(bodies) if diffusion and len(bodies) > 1 else ()
     poses = np.tile(np.eye(4), (puzzle.pieces.count, 1, 1))
+    # The denoiser knows nothing of what the user has ruled out, and would guess just that.
+    ruled = {piece for each in puzzle.pool.rejected for piece in (each.source, each.target)}.union(*puzzle.forbidden)
     for index, body in enumerate(bodies):
-        poses[body.members] = guesses[index] @ body.poses if index < len(guesses) else body.poses
+        is_guessed = index < len(guesses) and ruled.isdisjoint(body.members.tolist())
+        poses[body.members] = guesses[index] @ body.poses if is_guessed else body.poses
     return poses
 
 

@@ -15,6 +15,7 @@ from ff_ros.assembly.merge.agglomeration import Agglomeration, Link
 from ff_ros.assembly.merge.candidates import confidence_of
 from ff_ros.assembly.result import Join, Placement
 from ff_ros.assembly.search.matching import same_place
+from ff_ros.assembly.surface.samples import Surfaces
 from ff_ros.geometry.transforms import apply
 
 _ALTERNATIVES = 3
@@ -36,6 +37,11 @@ class Frames:
     def to_input(self, pose: np.ndarray, source: int, target: int) -> np.ndarray:
         unscaled = np.linalg.inv(self.piece_from_input[target]) @ pose @ self.piece_from_input[source]
         return _rescaled(unscaled, self.unit_length)
+
+    def cloud(self, surfaces: Surfaces, piece: int) -> np.ndarray:
+        """(n, 6): the positions and normals of a piece's samples, in its file's frame and unit."""
+        samples, back = surfaces.of(piece), np.linalg.inv(self.piece_from_input[piece])
+        return np.hstack([apply(back, samples[:, :3]) * self.unit_length, samples[:, 3:6] @ back[:3, :3].T])
 
 
 def _rescaled(pose: np.ndarray, factor: float) -> np.ndarray:
@@ -64,9 +70,7 @@ def placements_of(fragments: Sequence[Fragment], frames: Frames, solution: Solut
             pose = np.eye(4)
             if piece != anchor:
                 pose = frames.to_input(np.linalg.inv(poses[anchor]) @ poses[piece], piece, anchor)
-            samples = pieces.surfaces.of(piece)
-            back = np.linalg.inv(frames.piece_from_input[piece])
-            cloud = np.hstack([apply(back, samples[:, :3]) * frames.unit_length, samples[:, 3:6] @ back[:3, :3].T])
+            cloud = frames.cloud(pieces.surfaces, piece)
             placements[frames.names[piece]] = Placement(fragments[piece], pose, group, confidences[piece], cloud)
     return placements
 

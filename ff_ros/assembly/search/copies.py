@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from ff_ros.assembly.fit.bodies import Pieces, posed
+from ff_ros.assembly.fit.colors import differ_in_hue
 from ff_ros.assembly.search.voting import match_point_pairs
 from ff_ros.assembly.surface.columns import AREA, BREAK
 from ff_ros.assembly.surface.keypoints import patch_keys
@@ -43,6 +44,8 @@ def _spreads(samples: np.ndarray) -> np.ndarray:
 
 
 def _is_copy(pieces: Pieces, original: int, piece: int) -> bool:
+    if differ_in_hue(pieces.paints[original], pieces.paints[piece]):
+        return False
     model, scene = pieces.surfaces.of(original), pieces.surfaces.of(piece)
     spacing = pieces.surfaces.spacings[[original, piece]].max()
     step = float(np.sqrt(pieces.areas[original] / _KEYS))

@@ -4,9 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.special import expit
 from torch import Tensor, nn
 
 from ff_ros.assembly.surface.patches import FEATURES
+
+_LEAST_SHARE = 0.06  # of a fragment's patches are on a break, even on a thin sherd
+_CLEAR_BREAK = 1.5  # log-odds, which that share is raised to
+_RAISED = (0.75, 0.87)  # quantiles: patches below the first stay as they are, and those above the second rise in full
+_MOST_RAISED = 5.0  # log-odds: a piece that is surely intact stays so
 
 
 @dataclass(frozen=True)
@@ -39,5 +45,10 @@ class BreakNetwork(nn.Module):
 
     @torch.inference_mode()
     def estimate(self, features: np.ndarray) -> np.ndarray:
-        """The probabilities (patches,), from the features of one piece."""
-        return self(torch.from_numpy(features[None]).to(self.embed.weight.device))[1, 0].sigmoid().cpu().numpy()
+        """The probabilities (patches,), from the features of one piece.
+
+        Every fragment has a break. Where wear has smoothed all of it, its likeliest patches are still the break.
+        """
+        log_odds = self(torch.from_numpy(features[None]).to(self.embed.weight.device))[1, 0].cpu().numpy()
+        shortfall = np.clip(_CLEAR_BREAK - np.quantile(log_odds, 1 - _LEAST_SHARE), 0, _MOST_RAISED)
+        return expit(log_odds + np.interp(log_odds, np.quantile(log_odds, _RAISED), (0, shortfall)))

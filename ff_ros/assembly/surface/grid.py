@@ -5,9 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ff_ros.assembly.surface.columns import NORMAL, POINT
-from ff_ros.geometry.vectors import Vector, compiled, dot, minus, plus, read
+from ff_ros.geometry.vectors import Vector, compiled, dot, minus, plus, read, unit
 
 _MOST_CELLS = 1_500_000
+_DEEP = 2.5  # spacings behind a seen surface, beyond which the piece may have ended
+_BESIDE = -0.5  # the cosine between a normal and the way to a place that is not below it
+_WITNESSES = 100  # samples, which come in random order
 _FAR_SIDE = -0.7  # the cosine between the normals of a wall's two faces is below this
 
 
@@ -28,6 +31,30 @@ def nearest_grid(points: np.ndarray, spacing: float) -> NearestGrid:
     for step in (1, -1):
         _sweep(cells, squared, indices, step)
     return NearestGrid(cells, corner, cell_size)
+
+
+def with_open_back(grid: NearestGrid, samples: np.ndarray, spacing: float) -> NearestGrid:
+    """For a piece that was not seen all round, where a place far behind the nearest sample may well be empty.
+
+    Such a cell is given a sample that it lies beside or in front of, if there is one, and so it counts as outside.
+    """
+    cells = grid.cells.copy()
+    _look_round(cells, (samples[:, :3] - grid.corner) / grid.cell_size - 0.5, samples, _DEEP * spacing / grid.cell_size)
+    return grid._replace(cells=cells)
+
+
+@compiled
+def _look_round(cells: np.ndarray, points: np.ndarray, samples: np.ndarray, deep: float) -> None:
+    """`points` are the samples' positions, in cells."""
+    for x, y, z in np.ndindex(cells.shape):
+        here = (float(x), float(y), float(z))
+        nearest = int(cells[x, y, z])
+        offset = minus(here, read(points, nearest, 0))
+        if dot(offset, offset) > deep**2 and dot(offset, read(samples, nearest, NORMAL)) < 0:
+            for j in range(min(_WITNESSES, len(points))):
+                if dot(unit(minus(here, read(points, j, 0))), read(samples, j, NORMAL)) > _BESIDE:
+                    cells[x, y, z] = j
+                    break
 
 
 @compiled

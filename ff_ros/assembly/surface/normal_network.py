@@ -100,5 +100,5 @@ class NormalNetwork(nn.Module):
         return normals
 
     @torch.inference_mode()
-    def estimate(self, points: np.ndarray, spacing: float) -> np.ndarray:
-        return self(fit_normals(points, spacing)).cpu().numpy()
+    def estimate(self, points: np.ndarray, spacing: float, outwards: np.ndarray | None = None) -> np.ndarray:
+        return self(fit_normals(points, spacing, outwards)).cpu().numpy()

@@ -24,6 +24,7 @@ from ff_ros.geometry.vectors import (
 _NEIGHBOURS = 16
 _VIEWS = 96
 _GOLDEN_ANGLE = 2.399963  # radians: it spreads the views evenly
+_USUAL_EXPOSURE = 6.0  # the length of that sum of views, for a point on an open face of a closed surface
 _TRIED_PLANES = 8
 _ON_PLANE, _OFF_PLANE = 0.25, 0.4  # spacings: how near a point supports a plane, and how far it still counts in the fit
 _FAR_SIDE_WEIGHT = 0.05  # of a neighbour that is seen from the opposite side
@@ -37,10 +38,14 @@ class Fit(NamedTuple):
     exposure: np.ndarray  # (n, 3): the sum of the directions from which each point can be seen
 
 
-def fit_normals(points: np.ndarray, spacing: float) -> Fit:
+def fit_normals(points: np.ndarray, spacing: float, outwards: np.ndarray | None = None) -> Fit:
+    """`outwards` (n, 3) are rough normals, if any are known. Without them, an open surface has no outside."""
     points = np.ascontiguousarray((points - points.mean(0)) / spacing, np.float32)
     neighbours = nearest_neighbours(points, _NEIGHBOURS + 1)
-    exposure = _exposure(points, float(np.linalg.norm(points, axis=1).max()))
+    if outwards is None:
+        exposure = _exposure(points, float(np.linalg.norm(points, axis=1).max()))
+    else:
+        exposure = np.ascontiguousarray(_USUAL_EXPOSURE * outwards, np.float32)
     normals = _fit_planes(points, neighbours, exposure)
     normals *= _orientation(points, neighbours, normals, exposure)[:, None]
     return Fit(points, neighbours[:, 1:], normals, exposure)

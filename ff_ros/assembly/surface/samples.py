@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
 from ff_ros.assembly.surface.columns import (
     AREA,
@@ -25,20 +26,27 @@ from ff_ros.assembly.surface.columns import (
 )
 from ff_ros.assembly.surface.density import area_and_spacing, cluster_means, nearest_neighbours, poisson_disk
 from ff_ros.assembly.surface.faces import find_faces
-from ff_ros.assembly.surface.grid import NearestGrid, nearest_grid
+from ff_ros.assembly.surface.grid import NearestGrid, nearest_grid, with_open_back
 from ff_ros.assembly.surface.patches import find_patches, patch_features
 from ff_ros.assembly.surface.skins import find_skins, wall_directions
 from ff_ros.geometry import transforms
 from ff_ros.geometry.vectors import compiled, dot, minus, plus, read, scaled, unit, write
 
 NEIGHBOURS = 10
+_CAMERA_DOUBT = 3.0  # log-odds of break: a depth camera's noise hides the texture that tells break from skin
 _FEWEST_SAMPLES = 500  # small pieces are sampled more finely than the rest, down to their own spacing
 
-Scan = tuple[np.ndarray, np.ndarray | None]  # points, and normals if they are known
+
+class Scan(NamedTuple):
+    points: np.ndarray  # (n, 3)
+    normals: np.ndarray | None  # (n, 3), if they are known
+    is_partial: bool = (
+        False  # the seen side of a completed shape. Its normals are smoothed, and tell only which way is out
+    )
 
 
 class Estimators(NamedTuple):
-    normals: Callable[[np.ndarray, float], np.ndarray]  # from points and their spacing
+    normals: Callable[[np.ndarray, float, np.ndarray | None], np.ndarray]  # from points, spacing and rough normals
     breaks: Callable[[np.ndarray], np.ndarray]  # probabilities, from the features of patches
 
 
@@ -73,13 +81,14 @@ class _Piece(NamedTuple):
 
 
 def prepare_surfaces(
-    scans: Sequence[Scan], sample_budget: int, estimators: Estimators, each: Callable = map
+    scans: Sequence[tuple], sample_budget: int, estimators: Estimators, each: Callable = map
 ) -> tuple[Surfaces, np.ndarray, float]:
     """The surfaces, each piece's frame from its input frame (in working units), and the working unit's length.
 
-    Scans must be in random order. `each` is `map` or a thread pool's.
+    Each scan has the fields of a `Scan`, with its points in random order. `each` is `map` or a thread pool's.
     """
-    areas, spacings = np.array(list(each(area_and_spacing, [points for points, _ in scans]))).T
+    scans = [Scan(*scan) for scan in scans]
+    areas, spacings = np.array(list(each(area_and_spacing, [scan[0] for scan in scans]))).T
     common = math.sqrt(areas.sum() / sample_budget)
     wanted = np.maximum(spacings, np.minimum(common, np.sqrt(areas / _FEWEST_SAMPLES)))
     length = float(np.average(wanted, weights=areas))
@@ -113,14 +122,17 @@ def _renumber_rows(pieces: Sequence[_Piece]) -> None:
 
 def _prepare(estimators: Estimators, length: float, scan: Scan, wanted_spacing: float, plenty: float) -> _Piece:
     """One piece in the working unit `length`. `plenty` is above 1 where the scan has more points than its share."""
-    centre = scan[0].mean(0)
+    centre = scan.points.mean(0)
     spacing = wanted_spacing / length
-    points, normals = _evened((scan[0] - centre) / length, scan[1], spacing, plenty, estimators)
+    # All that follows is done in a frame of the piece's own, so that how it was turned changes nothing.
+    upright = _principal_axes(scan.points - centre)
+    normals = None if scan.normals is None else scan.normals @ upright.T
+    scan = scan._replace(points=(scan.points - centre) @ upright.T / length, normals=normals)
+    points, normals = _evened(scan, spacing, plenty, estimators)
 
     middle = points.mean(0)
-    axes = np.linalg.eigh(np.cov(points.T))[1].T
-    axes[2] *= np.linalg.det(axes)
-    piece_from_input = transforms.rigid(axes, -axes @ (middle + centre / length))
+    axes = _principal_axes(points - middle)
+    piece_from_input = transforms.rigid(axes @ upright, -axes @ (middle + upright @ centre / length))
     samples = np.zeros((len(points), COLUMNS), np.float32)
     samples[:, POINT : POINT + 3] = (points - middle) @ axes.T
     samples[:, NORMAL : NORMAL + 3] = transforms.unit(normals @ axes.T)
@@ -131,6 +143,9 @@ def _prepare(estimators: Estimators, length: float, scan: Scan, wanted_spacing: 
 
     patches = find_patches(samples, neighbours, spacing, grid)
     breaks = estimators.breaks(patch_features(patches, samples, neighbours, spacing))
+    if scan.is_partial:
+        grid = with_open_back(grid, samples, spacing)
+        breaks = expit(logit(breaks) + _CAMERA_DOUBT)
     skins, nearest_skins = find_skins(patches, breaks, spacing)
     faces, face_of = find_faces(patches, breaks, wall_directions(skins, nearest_skins), spacing)
     samples[:, FACE] = face_of[patches.of_sample]
@@ -140,16 +155,25 @@ def _prepare(estimators: Estimators, length: float, scan: Scan, wanted_spacing: 
     return _Piece(samples, neighbours, spacing, skins, faces, grid, piece_from_input)
 
 
-def _evened(
-    points: np.ndarray, normals: np.ndarray | None, spacing: float, plenty: float, estimators: Estimators
-) -> tuple[np.ndarray, np.ndarray]:
+def _principal_axes(centred: np.ndarray) -> np.ndarray:
+    """The rows of a rotation, the thinnest first. The last two point the way in which the points are skewed."""
+    axes = np.linalg.eigh(centred.T @ centred)[1].T
+    along = centred @ axes.T
+    axes[np.einsum("nc,nc,nc->c", along, along, along) < 0] *= -1
+    axes[0] *= np.sign(np.linalg.det(axes))
+    return axes
+
+
+def _evened(scan: Scan, spacing: float, plenty: float, estimators: Estimators) -> tuple[np.ndarray, np.ndarray]:
     """Points and normals at an even density. Where there are few, nearly every one is kept."""
-    if normals is None:
+    points, normals, is_partial = scan
+    if normals is None or is_partial:
         # Averaging first keeps clumps from filling a neighbourhood, and lowers the noise of dense scans.
         radius = np.interp(plenty, (1, 2), (0.12, 0.45)) * spacing
         _, clusters = poisson_disk(points, np.zeros_like(points), radius, agreement=-1)
         points = cluster_means(points, clusters)
-        normals = estimators.normals(points, spacing)
+        outwards = None if normals is None else transforms.unit(cluster_means(normals, clusters))
+        normals = estimators.normals(points, spacing, outwards)
     radius = np.interp(plenty, (0.25, 0.5, 1, 3), (0.2, 0.45, 0.5, 0.65)) * spacing
     kept, _ = poisson_disk(points, normals, radius)
     return points[kept], normals[kept]

@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     assembler = Assembler(settings_from(arguments, AssemblySettings, "assembly"))
     if arguments.bare_denoiser:
-        for name, score in denoiser_against_chance(assembler.denoiser, arguments.puzzles).items():
+        for name, score in denoiser_against_chance(assembler, arguments.puzzles).items():
             print(f"{name}: part accuracy {score.part_accuracy:.3f}, {score.shift:.3f} lengths from home")
         return 0
     assembler(fragments_of(broken_object(3, 6000, seed=0)))  # compiles, so that the timings do not

@@ -16,8 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--fractures", type=Path, help="train on the folders of assembled pieces below this one, not on simulation")
     add("--encoder", type=Path, help="for the denoiser: the trained encoder")
     add("--start", type=Path, help="for the verifier: carry on from this one")
-    add("--puzzles", type=positive_int, default=1000, help="verifier, breaks: puzzles to learn from (default: 1000)")
-    add("--examples", type=Path, help="verifier, breaks: where to keep their examples (default: beside --out)")
+    add("--puzzles", type=positive_int, default=1000, help="puzzles to make and learn from (default: 1000)")
+    add("--examples", type=Path, help="where to keep those puzzles (default: beside --out)")
     add_plan_arguments(parser)
 
 
@@ -27,32 +27,45 @@ def run(arguments: argparse.Namespace) -> int:
 
     import torch
 
-    from ff_ros.assembly.models import PRESETS, read_normals
+    from ff_ros.assembly.denoiser.break_encoder import BreakEncoderSpec
+    from ff_ros.assembly.denoiser.match_denoiser import MatchDenoiserSpec
+    from ff_ros.assembly.models import PRESETS, read_break_encoder, read_normals
     from ff_ros.simulation.fractures.scans import simulated_pieces
     from ff_ros.training.assembly.breaks import labelled_patches, train_breaks
+    from ff_ros.training.assembly.contacts import piece_maker
+    from ff_ros.training.assembly.denoising import train_match_denoiser
     from ff_ros.training.assembly.examples import gather
     from ff_ros.training.assembly.folders import FractureFolders
+    from ff_ros.training.assembly.mating import train_break_encoder
     from ff_ros.training.assembly.normals import train_normals
     from ff_ros.training.assembly.poses import train_denoiser, train_encoder
     from ff_ros.training.assembly.verifying import join_maker, train_verifier
 
-    preset = PRESETS[arguments.preset]
+    preset, batch = PRESETS[arguments.preset], arguments.batch
     plan = plan_from(arguments, preset.rate)
     source = FractureFolders(arguments.fractures) if arguments.fractures else simulated_pieces
     folder = arguments.examples or plan.out.with_name(plan.out.name + ".examples")
     wanted = arguments.puzzles, folder, plan.seed, plan.workers
     torch.manual_seed(plan.seed)
     if arguments.network == "encoder":
-        train_encoder(preset, source, arguments.batch, plan)
+        if isinstance(preset.encoder, BreakEncoderSpec):
+            train_break_encoder(preset.encoder, *gather(piece_maker(source), "pieces", *wanted), batch, plan)
+        else:
+            train_encoder(preset.encoder, source, batch, plan)
     elif arguments.network == "denoiser":
-        train_denoiser(preset, arguments.encoder, source, arguments.batch, plan)
+        if isinstance(preset.denoiser, MatchDenoiserSpec):
+            read_break_encoder(arguments.encoder)  # a refusal comes before the slow examples
+            rows, owners = gather(piece_maker(source), "pieces", *wanted)
+            train_match_denoiser(preset.denoiser, arguments.encoder, rows, owners, batch, plan)
+        else:
+            train_denoiser(preset.denoiser, arguments.encoder, source, batch, plan)
     elif arguments.network == "normals":
-        train_normals(preset, source, arguments.batch, plan)
+        train_normals(preset, source, batch, plan)
     elif arguments.network == "breaks":
         features, labels = gather(partial(labelled_patches, source, read_normals()), "patches", *wanted)
-        train_breaks(preset, features, labels, arguments.batch, plan)
+        train_breaks(preset, features, labels, batch, plan)
     else:
         tokens, labels = gather(join_maker(source), "evidence", *wanted)
-        train_verifier(preset, tokens, labels, arguments.batch, plan, arguments.start)
+        train_verifier(preset, tokens, labels, batch, plan, arguments.start)
     print(f"wrote {plan.out}")
     return 0

@@ -37,8 +37,7 @@ def write_assembly(folder: Path, assembly: Assembly, steps: Sequence[Step], sett
         }
         for instance, (name, each) in enumerate(assembly.placements.items())
     }
-    ours = _ALWAYS_WRITTEN if (folder / "poses.json").exists() else ()
-    with writing_folder(folder, "assemble", ours) as draft:
+    with writing_folder(folder, "assemble", _files_of_assembly(folder)) as draft:
         columns, faces = model_of(assembly, apart, range(len(apart)))
         is_far = np.abs(columns["x y z"]).max() > _SINGLE_PRECISION_REACH * assembly.spacing
         write_ply(draft / "assembled.ply", table_of(columns, "<f8" if is_far else "<f4"), faces)
@@ -49,6 +48,15 @@ def write_assembly(folder: Path, assembly: Assembly, steps: Sequence[Step], sett
         write_text(draft / "review.html", review_page(assembly, report))
         write_text(draft / "report.json", json.dumps(report, indent=1))
         write_text(draft / "poses.json", json.dumps(poses, indent=1))
+
+
+def _files_of_assembly(folder: Path) -> tuple[str, ...]:
+    """Other tools call their files the same, so the report must be in our format."""
+    try:
+        is_ours = json.loads((folder / "report.json").read_bytes()).keys() >= {"format_version", "groups", "joins"}
+    except (FileNotFoundError, ValueError, AttributeError):
+        return ()
+    return _ALWAYS_WRITTEN if is_ours else ()
 
 
 def describe(assembly: Assembly, steps: Sequence[Step]) -> dict[str, Any]:

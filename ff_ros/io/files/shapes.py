@@ -18,6 +18,7 @@ SUFFIXES = (".ply", ".obj", ".stl", ".pcd", ".glb", ".gltf", ".off", ".xyz")
 PLY_TYPES = {"f4": "float", "f8": "double", "u1": "uchar", "u2": "ushort", "u4": "uint", "i4": "int"}
 HEADER_BYTES = 65_536  # a PLY or PCD header ends within so many
 UNPAINTED = (102, 102, 102, 255)  # trimesh's colour for a material that has none
+SPREADSHEET_ERROR = r"#(N/A|(DIV/0|VALUE|REF|NUM)!|NAME\?)"  # a missing number, not a comment
 NO_COLOR = 170  # the grey of a part without colour, beside parts that have it
 
 
@@ -167,8 +168,11 @@ def _read_xyz(path: Path) -> ShapeFile:
     text = path.read_text("utf-8-sig", "replace")
     if ";" in text or "\t" in text:  # there, a comma is a decimal point
         text = re.sub(r"(?<=\d),(?=\d)", ".", text)
-    lines = [line for line in re.sub("[,;]", " ", text).splitlines() if line.strip() and line.lstrip()[0] not in "#/"]
-    has_title = bool(lines) and (len(lines[0].split()) == 1 or lines[0].split()[0].lower().strip('"') == "x")
+    text = re.sub(SPREADSHEET_ERROR, "nan", re.sub('[,;"]', " ", text))
+    lines = [line for line in text.splitlines() if line.strip() and line.lstrip()[0] not in "#/"]
+    first = lines[0].lower().split() if lines else []
+    has_names = set(first[:3]) == set("xyz")
+    has_title = has_names or len(first) == 1 or first[:1] == ["x"]
     check_point_count(len(lines))
     table = np.loadtxt(lines[has_title:], ndmin=2)
     if table.shape[1] < 3:
@@ -180,7 +184,7 @@ def _read_xyz(path: Path) -> ShapeFile:
             normals = triple
         elif triple.min() >= 0 and triple.max() <= 255:
             colors = np.rint(triple * (255 if triple.max() <= 1 else 1)).astype(np.uint8)
-    return ShapeFile(table[:, :3], None, normals, colors)
+    return ShapeFile(table[:, np.argsort(first[:3]) if has_names else slice(3)], None, normals, colors)
 
 
 def _read_scene(path: Path) -> dict[str, ShapeFile]:

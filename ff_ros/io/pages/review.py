@@ -4,17 +4,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from ff_ros.assembly import Assembly, Placement
 from ff_ros.assembly.surface.density import area_and_spacing
-from ff_ros.geometry.points import at_most
 from ff_ros.io.files.picture import color_of
 from ff_ros.io.pages.page import page_of, surfels
 
 _POINTS_SHOWN = 120_000  # in all; more would make turning jerky
 _FEWEST_SHOWN = 500  # of a piece
-_COLORS_SEARCHED = 100_000  # of a scan's points
 
 
 def review_page(assembly: Assembly, report: dict[str, Any]) -> str:
@@ -38,9 +35,5 @@ def review_page(assembly: Assembly, report: dict[str, Any]) -> str:
 
 def _shape(placement: Placement, share: float) -> dict[str, Any]:
     points, normals = np.hsplit(placement.cloud[: max(round(share * len(placement.cloud)), _FEWEST_SHOWN)], 2)
-    fragment = placement.fragment
-    colors = np.zeros(3)
-    if fragment.colors is not None:
-        known = at_most(np.flatnonzero(np.isfinite(fragment.points).all(1)), _COLORS_SEARCHED)
-        colors = fragment.colors[known[cKDTree(fragment.points[known], balanced_tree=False).query(points)[1]]]
-    return surfels(points, normals, colors, area_and_spacing(points)[1])
+    colors = placement.fragment.colors_at(points)
+    return surfels(points, normals, np.zeros(3) if colors is None else colors, area_and_spacing(points)[1])

@@ -40,6 +40,7 @@ class Puzzle:
     clouds: list[tuple[np.ndarray, np.ndarray | None]]  # points, and normals if the scanner gives them
     poses: np.ndarray  # object from cloud
     objects: np.ndarray  # which object each piece came from
+    twins: tuple[int, ...] = ()  # two pieces that are scans of one, if there are such
 
 
 def pose_error(pose: np.ndarray, true: np.ndarray) -> tuple[float, float]:
@@ -88,6 +89,17 @@ def scatter(objects: list[list[np.ndarray]], normals: bool, rng: Generator) -> P
         clouds.append(((piece[:, :3] - centre) @ turn, piece[:, 3:6] @ turn if normals else None))
         poses.append(rigid(turn, centre))
     return Puzzle(clouds, np.array(poses), np.array([index for index, _ in pieces]))
+
+
+def with_second_scan(puzzle: Puzzle, piece: int, rng: Generator) -> Puzzle:
+    """One piece twice, each scan with half of its points. The second comes last, in a pose of its own."""
+    points, normals = puzzle.clouds[piece]
+    rows = points if normals is None else np.hstack([points, normals])
+    second = scatter([[rows[1::2]]], normals is not None, rng)
+    clouds = [*puzzle.clouds, *second.clouds]
+    clouds[piece] = points[::2], None if normals is None else normals[::2]
+    poses = np.concatenate([puzzle.poses, puzzle.poses[piece] @ second.poses])
+    return Puzzle(clouds, poses, np.append(puzzle.objects, puzzle.objects[piece]), (piece, len(puzzle.clouds)))
 
 
 def broken_object(pieces: int, points: int, seed: int, wall: float = 0.0, scanner: Scanner | None = None) -> Puzzle:
@@ -160,7 +172,7 @@ def random_point_count(rng: Generator) -> int:
 
 
 def random_puzzle(rng: Generator, source: PieceSource = simulated_pieces, most_pieces: int = 14) -> Puzzle:
-    """Anything from clean and dense to sparse, worn or half seen, at times with pieces missing or strays among them."""
+    """Anything from clean and dense to sparse, worn or half seen, at times with pieces missing, stray or doubled."""
     scanner = random_scanner(rng)
     points = 30_000 if scanner.points else random_point_count(rng)
     pieces, spacing = source(rng, most_pieces, points)
@@ -169,4 +181,7 @@ def random_puzzle(rng: Generator, source: PieceSource = simulated_pieces, most_p
     objects = [pieces]
     if rng.random() < 0.12:
         objects.append(source(rng, most_pieces, points)[0][: rng.integers(1, 4)])
-    return scatter([[scan(piece, scanner, spacing, rng) for piece in each] for each in objects], scanner.normals, rng)
+    puzzle = scatter([[scan(piece, scanner, spacing, rng) for piece in each] for each in objects], scanner.normals, rng)
+    if rng.random() < 0.1:
+        return with_second_scan(puzzle, int(np.argmax([len(points) for points, _ in puzzle.clouds])), rng)
+    return puzzle

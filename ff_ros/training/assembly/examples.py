@@ -23,8 +23,10 @@ def gather(make: ExampleMaker, kind: str, puzzles: int, folder: Path, seed: int,
         path = folder / f"{seed}_{number}" / f"{kind}.safetensors"
         if not path.exists():
             inputs, labels = make(np.random.default_rng((seed, number)))
+            # safetensors writes the memory as it lies, and reads it back row by row.
+            arrays = {"inputs": inputs.astype(np.float16, order="C"), "labels": labels.astype(np.float16, order="C")}
             with replacing(path) as draft:
-                draft.write_bytes(save({"inputs": inputs.astype(np.float16), "labels": labels.astype(np.float16)}))
+                draft.write_bytes(save(arrays))
         return load_file(path)
 
     with ThreadPoolExecutor(max(workers, 1)) as pool:

@@ -38,7 +38,7 @@ class FractureFolders:
         for path, fragment, area in zip(paths, fragments, areas, strict=True):
             count = max(_FEWEST_POINTS, round(points * area / sum(areas)))
             try:
-                positions, normals = fragment.sample(count, rng)
+                positions, normals, _ = fragment.sample(count, rng)
             except InputError as error:
                 raise InputError(f"cannot train on {path}: {error}") from error
             if normals is None:

@@ -1,4 +1,4 @@
-"""Training the fragment autoencoder and the pose denoiser."""
+"""Training the paper's fragment autoencoder and pose denoiser."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
@@ -11,21 +11,27 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ff_ros.assembly.denoiser.encoder import Encoder, normalise
-from ff_ros.assembly.denoiser.network import TIMESTEPS, PoseDenoiser, signal_share, turned, turned_clouds
-from ff_ros.assembly.denoiser.proposer import standardise
-from ff_ros.assembly.models import Preset, history_of, read_encoder, write_network
+from ff_ros.assembly.denoiser.encoder import Encoder, EncoderSpec, normalise
+from ff_ros.assembly.denoiser.transformer import (
+    TIMESTEPS,
+    DenoiserSpec,
+    PoseDenoiser,
+    signal_share,
+    standardise,
+    turned,
+    turned_clouds,
+)
+from ff_ros.assembly.models import history_of, read_encoder, write_network
 from ff_ros.simulation.fractures.scans import PieceSource
 from ff_ros.training.loop import Seed, train
 from ff_ros.training.plan import Plan
 
+_MOST_PIECES = 20  # in a puzzle, as in the paper
 _STRETCH = 0.1  # the spread of the factor along each axis
 _REMEMBERED = 600  # fractures of each piece count. Breaking an object costs more than a step on it, so each is reused
 
 
-def fracture_batches(
-    source: PieceSource, most_pieces: int, points: int, size: int, seed: Seed
-) -> Iterator[tuple[Tensor, Tensor]]:
+def fracture_batches(source: PieceSource, points: int, size: int, seed: Seed) -> Iterator[tuple[Tensor, Tensor]]:
     """Centred clouds (size, pieces, points, 7) and their centres (size, pieces, 3), with the anchor first at zero.
 
     The puzzles of a batch have as many pieces as each other, so nothing is padded.
@@ -33,7 +39,7 @@ def fracture_batches(
     rng = np.random.default_rng(seed)
     memory: dict[int, deque] = defaultdict(partial(deque, maxlen=_REMEMBERED))
     while True:
-        pieces, _ = source(rng, most_pieces, 4 * points * most_pieces)
+        pieces, _ = source(rng, _MOST_PIECES, 4 * points * _MOST_PIECES)
         clouds, centres, axes, scale, anchor = standardise(pieces, points)
         order = np.roll(np.arange(len(pieces)), -anchor)
         alike = memory[len(pieces)]
@@ -85,25 +91,23 @@ def denoising_loss(denoiser: Any, batch: tuple[Tensor, Tensor], _progress: float
     clouds = turned_clouds(clouds, turns * (2 * identity - 1))  # by the conjugates, so that `turns` put them back
     clean = torch.cat([centres, turns], -1)
 
-    # A network that corrects is scored on velocity, with more of its time at high noise, where the layout is decided.
-    corrects = denoiser.spec.corrects
-    timesteps = 1 + torch.rand(puzzles, device=device) ** (0.25 if corrects else 1) * (TIMESTEPS - 2)
+    timesteps = 1 + torch.rand(puzzles, device=device) * (TIMESTEPS - 2)
     signal = signal_share(timesteps)[:, None, None]
     noisy = torch.where(
         anchors[..., None], clean, signal.sqrt() * clean + (1 - signal).sqrt() * torch.randn_like(clean)
     )
-    weight = (1 if corrects else signal) / (1 - signal)  # with `signal`, this is the error of the predicted noise
+    weight = signal / (1 - signal)  # so that this is the error of the predicted noise
     return ((denoiser(clouds, noisy, anchors, timesteps) - clean).square() * weight).sum() / (7 * (~anchors).sum())
 
 
-def train_encoder(preset: Preset, source: PieceSource, batch: int, plan: Plan) -> None:
-    batches = partial(fracture_batches, source, preset.most_pieces, preset.encoder.points, batch)
-    train(Encoder(preset.encoder), batches, reconstruction_loss, partial(write_network, plan.out, ()), plan)
+def train_encoder(spec: EncoderSpec, source: PieceSource, batch: int, plan: Plan) -> None:
+    batches = partial(fracture_batches, source, spec.points, batch)
+    train(Encoder(spec), batches, reconstruction_loss, partial(write_network, plan.out, ()), plan)
 
 
-def train_denoiser(preset: Preset, encoder_path: Path, source: PieceSource, batch: int, plan: Plan) -> None:
+def train_denoiser(spec: DenoiserSpec, encoder_path: Path, source: PieceSource, batch: int, plan: Plan) -> None:
     encoder, history = read_encoder(encoder_path), history_of(encoder_path, Encoder)
-    denoiser = PoseDenoiser(encoder.spec, preset.denoiser)
+    denoiser = PoseDenoiser(encoder.spec, spec)
     denoiser.encoder.load_state_dict(encoder.state_dict())
-    batches = partial(fracture_batches, source, preset.most_pieces, encoder.spec.points, batch)
+    batches = partial(fracture_batches, source, encoder.spec.points, batch)
     train(denoiser, batches, denoising_loss, partial(write_network, plan.out, history), plan)

@@ -1,15 +1,21 @@
-"""The SE(3) denoiser (PuzzleFusion++, section 3.2). A pose is a translation and a quaternion, xyzw: seven numbers."""
+"""The paper's denoiser (PuzzleFusion++, section 3.2). A pose is a translation and a quaternion, xyzw: seven numbers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
 import torch
+from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm, normalize
 
-from ff_ros.assembly.denoiser.encoder import Encoder, EncoderSpec, normalise
+from ff_ros.assembly.denoiser.encoder import Encoder, EncoderSpec, farthest_points, normalise
+from ff_ros.geometry.transforms import from_xyzw, rigid
 from ff_ros.runtime.layers import self_attention
 
 TIMESTEPS = 1000
+_STEPS = 20  # of denoising, as in the paper
 _KNEE = 700  # the timestep at which the schedule turns from slow to fast
 _SUMMARY = 13  # numbers that `_surface_summary` adds to a latent
 IDENTITY = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
@@ -21,9 +27,33 @@ class DenoiserSpec:
     layers: int
     heads: int
     frequencies: int
-    # The paper predicts the noise. A small network learns far sooner if it sees its points where the noisy pose
-    # puts them, with their normals and roughness, and predicts a correction to that pose.
+    # The paper predicts the noise. The small denoisers that users trained with version 0.1 see their points where the
+    # noisy pose puts them, with their normals and roughness, and predict a correction to that pose.
     corrects: bool
+
+
+class Standardised(NamedTuple):
+    """Pieces as the denoiser takes them. None of it needs the assembled object, so training and inference agree."""
+
+    clouds: np.ndarray  # (pieces, points, 7): each centred, and all turned and scaled alike
+    centres: np.ndarray
+    axes: np.ndarray  # columns: the anchor's principal axes, which spares a small network learning every orientation
+    scale: float
+    anchor: int  # the largest piece
+
+
+def standardise(pieces: Sequence[np.ndarray], points: int) -> Standardised:
+    clouds = np.array([farthest_points(piece, points) for piece in pieces])
+    centres = clouds[..., :3].mean(1)
+    centred = clouds[..., :3] - centres[:, None]
+    squared_radii = np.square(centred).sum(2).mean(1)
+    scale = float(np.sqrt(squared_radii.sum()))
+    anchor = int(squared_radii.argmax())
+    axes = np.linalg.eigh(centred[anchor].T @ centred[anchor])[1]
+    axes[:, 2] *= np.linalg.det(axes)
+    clouds[..., :3] = centred @ axes / scale
+    clouds[..., 3:6] = clouds[..., 3:6] @ axes
+    return Standardised(clouds, centres, axes, scale, anchor)
 
 
 def signal_share(timesteps: Tensor) -> Tensor:
@@ -148,17 +178,26 @@ class PoseDenoiser(nn.Module):
         columns = torch.cat([part.expand(-1, centres.shape[1], -1) for part in parts], -1)
         return self.embed(torch.cat([_encoded(columns, self.spec.frequencies), latents], -1))
 
+    def sample(self, pieces: Sequence[np.ndarray], temperatures: Sequence[float], seed: int) -> np.ndarray:
+        """(temperatures, pieces, 4, 4): a common frame from each piece's, for the samples of their surfaces."""
+        clouds, centres, axes, scale, anchor = standardise(pieces, self.encoder.spec.points)
+        device = self.anchor_flag.device
+        generator = torch.Generator().manual_seed(seed)
+        anchors = torch.arange(len(pieces), device=device) == anchor
+        samples = self._reversed(torch.from_numpy(clouds).to(device), anchors, torch.tensor(temperatures), generator)
+        poses = [[from_xyzw(pose[3:], pose[:3] * scale) for pose in each] for each in samples.cpu().numpy()]
+        axes = Rotation.from_matrix(axes).as_matrix()  # orthonormal to double precision
+        return np.array(poses) @ np.array([rigid(axes.T, -centre @ axes) for centre in centres])
+
     @torch.inference_mode()
-    def sample(
-        self, clouds: Tensor, anchors: Tensor, temperatures: Tensor, steps: int, generator: torch.Generator
-    ) -> Tensor:
+    def _reversed(self, clouds: Tensor, anchors: Tensor, temperatures: Tensor, generator: torch.Generator) -> Tensor:
         """One DDPM sample of the poses for each temperature; 1 is the paper's. Anchors keep the identity."""
         device, count = clouds.device, len(temperatures)
         clouds, anchors = clouds.expand(count, -1, -1, -1), anchors.expand(count, -1)
-        noise = torch.randn(steps + 1, count, anchors.shape[1], 7, generator=generator) * temperatures[:, None, None]
+        noise = torch.randn(_STEPS + 1, count, anchors.shape[1], 7, generator=generator) * temperatures[:, None, None]
         noise = noise.to(device)
         identity = torch.tensor(IDENTITY, device=device)
-        timesteps = torch.linspace(0.99 * TIMESTEPS, 0, steps + 1, device=device)
+        timesteps = torch.linspace(0.99 * TIMESTEPS, 0, _STEPS + 1, device=device)
         poses = noise[-1]
         for step, (now, then) in enumerate(signal_share(timesteps).unfold(0, 2, 1)):
             poses = torch.where(anchors[..., None], identity, poses)

@@ -1,0 +1,72 @@
+"""The break encoder: descriptors that say whether two tokens mate, and at which turn about their normals."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import silu
+
+from ff_ros.assembly.denoiser.tokens import CHANNELS, SECTORS
+
+
+@dataclass(frozen=True)
+class BreakEncoderSpec:
+    width: int
+    layers: int
+    shared: int  # channels that a sector shows to the others
+    descriptor: int  # numbers in each sector
+
+
+def _sector_differences(device: torch.device) -> Tensor:
+    """(SECTORS, SECTORS): the row less the column, round the circle."""
+    sectors = torch.arange(SECTORS, device=device)
+    return (sectors[:, None] - sectors) % SECTORS
+
+
+class _CircularBlock(nn.Module):
+    """A residual block whose first layer is a convolution all the way round the token."""
+
+    def __init__(self, width: int, shared: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width)
+        self.show = nn.Linear(width, shared, bias=False)
+        self.own = nn.Linear(width, 2 * width)
+        self.others = nn.Linear(SECTORS * shared, 2 * width, bias=False)
+        self.out = nn.Linear(2 * width, width)
+
+    def forward(self, sectors: Tensor) -> Tensor:
+        normed = self.norm(sectors)
+        shown = self.show(normed).flatten(1)
+        # A product with a matrix of ones and zeros lists the sectors from each one on, much faster than indexing.
+        places = torch.arange(shown.shape[1], device=shown.device)
+        starts = places[:: self.show.out_features, None]
+        rolls = (places[:, None] == ((places + starts) % len(places)).flatten()).to(shown.dtype)
+        rolled = (shown @ rolls).unflatten(1, (SECTORS, -1))
+        return sectors + self.out(silu(self.own(normed) + self.others(rolled)))
+
+
+class BreakEncoder(nn.Module):
+    """Turning a token about its normal by whole sectors only shifts its descriptor's sectors round."""
+
+    def __init__(self, spec: BreakEncoderSpec) -> None:
+        super().__init__()
+        self.spec = spec
+        self.embed = nn.Linear(CHANNELS, spec.width)
+        self.blocks = nn.Sequential(*(_CircularBlock(spec.width, spec.shared) for _ in range(spec.layers)))
+        self.head = nn.Sequential(nn.LayerNorm(spec.width), nn.Linear(spec.width, spec.descriptor))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        """Polar maps (n, SECTORS, CHANNELS) to descriptors (n, SECTORS, descriptor)."""
+        return self.head(self.blocks(self.embed(maps)))
+
+
+def mating_scores(moving: Tensor, fixed: Tensor) -> Tensor:
+    """Log-odds (..., n, m, SECTORS) that two tokens mate at each turn, from descriptors (..., n or m, SECTORS, size).
+
+    Face to face, sector s of one lies on sector (turn - s) of the other. Half of a descriptor should then be equal,
+    as the skin's slope is, and half opposite, as a bump and its hollow are.
+    """
+    signs = 1 - 2 * (torch.arange(moving.shape[-1], device=moving.device) % 2)
+    turned = (moving * signs)[..., _sector_differences(moving.device), :].flatten(-2)
+    scores = turned.flatten(-3, -2) @ fixed.flatten(-2).mT / SECTORS**0.5
+    return scores.unflatten(-2, (-1, SECTORS)).mT
