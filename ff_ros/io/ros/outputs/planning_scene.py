@@ -157,10 +157,9 @@ def _shows_place(frame: Frame, box: Box) -> bool:
     """Whether the camera measured most of the box: what is in it, or what lies behind. The robot's body is no view."""
     probes = apply(box.pose, PROBES * box.size)
     verdict = look_up(probes, frame.depth, frame.camera, frame.world_from_optical)
-    in_view = frame.camera.pixels_of(apply(np.linalg.inv(frame.world_from_optical), probes))[2]
     depth = frame.depth[verdict.pixels]
     measured = apply(frame.world_from_optical, frame.camera.points_at(*verdict.pixels, depth))
-    seen = in_view & (depth > 0) & (verdict.seen_through | _with_margin(box).contains(measured))
+    seen = verdict.in_view & (depth > 0) & (verdict.seen_through | _with_margin(box).contains(measured))
     if frame.exclusion is not None:
         seen &= verdict.seen_through | (frame.exclusion[verdict.pixels] == 0)
     return bool(seen.mean() > SEEN_SHARE)
