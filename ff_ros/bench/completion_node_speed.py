@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 from itertools import cycle
 from typing import Any
 
@@ -13,17 +14,17 @@ import numpy as np
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
-from ff_ros.bench.completion_speed import SIZES, bench_frame, large_cloud
+from ff_ros.bench.completion_speed import SIZES, bench_frame, bench_scene, large_cloud
+from ff_ros.bench.picking_speed import PROMPTS, arm_description
 from ff_ros.bench.timing import Timing, timed
 from ff_ros.demo.process import node_process, peak_memory_mb, spin_until
 from ff_ros.geometry.frame import Frame
-from ff_ros.geometry.transforms import rigid
+from ff_ros.geometry.transforms import rigid, shift
 from ff_ros.io.ros.camera_messages import camera_messages
 from ff_ros.io.ros.clouds import table_of
 from ff_ros.io.ros.outputs.topics import TOPICS
 from ff_ros.io.ros.roles import TRANSFORMS
 from ff_ros.nodes.messages import make, message_class, messages
-from ff_ros.simulation.scene import Placed
 from ff_ros.simulation.tabletop import camera_of, film, orbit, tabletop
 
 Sent = dict[str, Any]  # a frame's messages, by topic
@@ -137,10 +138,13 @@ def node_timings(node: Node, device: str, repeats: int, full: bool) -> Iterator[
         yield Timing("node, start to first result", 1000 * (client.first_answer_at - began))
         yield from _one_camera_timings(client, vga, repeats)
         if full:
+            yield from _motion_timings(client, 20, repeats)
             yield from _size_timings(client, repeats)
     if message_class(TRANSFORMS):
         with _serving(node, device=device, target_frame="table", cameras=["wrist", "overhead"]) as client:
             yield from _cell_timings(client, repeats)
+    if full and find_spec("transformers"):
+        yield from _prompt_timings(node, device, repeats)
 
 
 def _one_camera_timings(client: _Client, vga: Sent, repeats: int) -> Iterator[Timing]:
@@ -153,10 +157,14 @@ def _one_camera_timings(client: _Client, vga: Sent, repeats: int) -> Iterator[Ti
     timing = timed("node, 640x480, 5 still objects", still, repeats)
     yield replace(timing, parts={"peak MB": peak_memory_mb(client.process)})
 
-    there_and_back = [_messages_of(_slid(step * SLIDE_M)) for step in (0, 1, 2, 3, 2, 1)]
+    yield from _motion_timings(client, 5, repeats)
+
+
+def _motion_timings(client: _Client, objects: int, repeats: int) -> Iterator[Timing]:
+    there_and_back = [_messages_of(_slid(objects, step * SLIDE_M)) for step in (0, 1, 2, 3, 2, 1)]
     sliding = cycle(there_and_back)
-    client.ask(there_and_back[-1], REWIND_S)
-    yield timed("node, 640x480, 5 moving objects", lambda: client.ask(next(sliding), FRAME_S), repeats)
+    client.stream_until_answered(there_and_back[-1])
+    yield timed(f"node, 640x480, {objects} moving objects", lambda: client.ask(next(sliding), FRAME_S), repeats)
     yield Timing(f"node, the same, between answers to {FLOOD_HZ} frames a second", client.flood(there_and_back))
 
 
@@ -168,6 +176,22 @@ def _size_timings(client: _Client, repeats: int) -> Iterator[Timing]:
     for case, sent in cases.items():
         client.stream_until_answered(sent)
         yield timed(f"node, {case}", partial(client.ask, sent, REWIND_S), repeats)
+    crowd = _messages_of(bench_frame(objects=50))
+    client.stream_until_answered(crowd)
+    with client.also_hearing("~/grasps"):
+        yield timed(
+            "node, 640x480, 50 still objects, with the target's grasps", partial(client.ask, crowd, FRAME_S), repeats
+        )
+
+
+def _prompt_timings(node: Node, device: str, repeats: int) -> Iterator[Timing]:
+    """The text model works in the background, so a still scene does not wait for it."""
+    with _serving(node, device=device, prompt=PROMPTS[0]) as client:
+        for objects in 5, 20:
+            sent = camera_messages(messages, bench_frame(objects=objects), _header("camera"))
+            client.stream_until_answered(sent, FRAME_S)
+            client.flood([sent])
+            yield timed(f"node, a prompt, {objects} still objects", partial(client.ask, sent, FRAME_S), repeats)
 
 
 def _cell_timings(client: _Client, repeats: int) -> Iterator[Timing]:
@@ -186,20 +210,15 @@ def _cell_timings(client: _Client, repeats: int) -> Iterator[Timing]:
         client.ask(next(in_turn), FRAME_S)
 
     yield timed("node, two cameras in turn, 5 still objects", ask, repeats)
-    shape = '<visual><geometry><cylinder radius="0.05" length="0.2"/></geometry></visual>'
-    description = "".join(f'<link name="{name}">{shape}</link>' for name in links)
-    client.publish(
-        "robot_description", make("std_msgs/String", data=f'<robot name="arm">{description}</robot>'), LATCHED
-    )
+    client.publish("robot_description", make("std_msgs/String", data=arm_description(ARM_LINKS)), LATCHED)
     for sent in frames * 2:
         client.stream_until_answered(sent, FRAME_S)
     yield timed(f"node, the same, masking a robot of {ARM_LINKS} links", ask, repeats)
 
 
-def _slid(metres: float) -> Frame:
-    scene, slide = tabletop(), rigid(np.eye(3), (0, metres, 0))
-    scene = replace(scene, objects=[Placed(each.shape, slide @ each.world_from_shape) for each in scene.objects])
-    return film(scene, orbit(0), camera_of(), np.random.default_rng(2))
+def _slid(objects: int, metres: float) -> Frame:
+    scene, pose_at = bench_scene(objects)
+    return film(scene.moved(shift(0, metres, 0)), pose_at(0), camera_of(), np.random.default_rng(2))
 
 
 def _header(frame_id: str) -> Any:

@@ -1,6 +1,6 @@
 """How fast completion is from Python, on simulated frames."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
@@ -25,17 +25,24 @@ PAPER_STEPS_TIMED = 2
 NETWORK_STAGES = ("segmentation network", "diffusion")
 # Width, height and objects.
 SIZES = ((640, 480, 5), (320, 240, 5), (1280, 720, 5), (1920, 1080, 5), (640, 480, 1), (640, 480, 20), (640, 480, 50))
+TRACKED = ((1, 5), (2, 5), (4, 5), (1, 20))  # cameras and objects
+CAMERAS_APART_RAD = 1.5
 
 
-def bench_frame(width: int = 640, height: int = 480, objects: int = 5, noise_seed: int = 2) -> Frame:
-    """The demo's table, or its objects repeated in rows. No labels and no pose."""
+def bench_scene(objects: int) -> tuple[Scene, Callable[[float], np.ndarray]]:
+    """The demo's table, or its objects repeated in rows, and the pose of a camera on it from any angle."""
     scene, side = tabletop(), int(np.ceil(np.sqrt(objects)))
     if objects != 5:
         places = (np.indices((side, side)).reshape(2, -1).T - (side - 1) / 2) * 0.17
         shapes = islice(cycle(each.shape for each in scene.objects), objects)
         scene = Scene([stand(shape, x, y, np.eye(3)) for shape, (x, y) in zip(shapes, places, strict=False)])
-    pose = orbit(0) if objects <= 5 else orbit(0, 0.27 * side, 1.0)
-    frame = film(scene, pose, camera_of(width, height), np.random.default_rng(noise_seed))
+    return scene, lambda angle: orbit(angle) if objects <= 5 else orbit(angle, 0.27 * side, 1.0)
+
+
+def bench_frame(width: int = 640, height: int = 480, objects: int = 5, noise_seed: int = 2) -> Frame:
+    """No labels and no pose."""
+    scene, pose_at = bench_scene(objects)
+    frame = film(scene, pose_at(0), camera_of(width, height), np.random.default_rng(noise_seed))
     return replace(frame, labels=None, world_from_sensor=None)
 
 
@@ -44,12 +51,13 @@ def large_cloud() -> np.ndarray:
     return frame.points[frame.depth > 0]
 
 
-def _handheld_frames(cameras: list[str]) -> list[Frame]:
+def _handheld_frames(cameras: int, objects: int) -> list[Frame]:
     """Each camera in turn, half a degree further round the table each time, with pose error."""
-    objects = dict(enumerate(tabletop().objects, 1))
-    moments = (Moment(objects, orbit(np.radians(n / 2) + 2 * (n % len(cameras)))) for n in range(6))
+    scene, pose_at = bench_scene(objects)
+    angles = (np.radians(n / 2) + CAMERAS_APART_RAD * (n % cameras) for n in range(6 * cameras))
+    moments = (Moment(dict(enumerate(scene.objects, 1)), pose_at(angle)) for angle in angles)
     takes = filmed(moments, camera_of(), np.random.default_rng(2))
-    return [replace(take.frame, sensor_name=name, stamp=0.0) for take, name in zip(takes, cycle(cameras))]
+    return [replace(take.frame, sensor_name=f"camera_{n % cameras}", stamp=0.0) for n, take in enumerate(takes)]
 
 
 def _stages(result: Result) -> dict[str, float]:
@@ -81,12 +89,13 @@ def python_timings(pipeline: Pipeline, repeats: int, full: bool) -> Iterator[Tim
     noisy = cycle([replace(frame, depth=frame.depth * rng.normal(1, 0.001, frame.depth.shape)) for _ in range(4)])
     pipeline.reset()
     yield timed("Python, 640x480, 5 still objects", partial(following, noisy), repeats)
-    for case, cameras in ("a moving camera", ["wrist"]), ("two cameras", ["wrist", "overhead"]):
-        frames = cycle(_handheld_frames(cameras))
+    for cameras, objects in TRACKED if full else TRACKED[:2]:
+        frames = cycle(_handheld_frames(cameras, objects))
         pipeline.reset()
-        for _ in cameras:
+        for _ in range(cameras):
             pipeline.update(next(frames))
-        yield timed(f"Python, 640x480, 5 known objects, {case}", partial(following, frames), repeats)
+        case = "a moving camera" if cameras == 1 else f"{cameras} moving cameras"
+        yield timed(f"Python, 640x480, {objects} known objects, {case}", partial(following, frames), repeats)
     for points in [frame.points[frame.depth > 0], large_cloud()] if full else []:
         yield timed(f"Python, unorganised cloud of {len(points):,} points", partial(cloud, points), repeats)
 

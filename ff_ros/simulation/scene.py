@@ -1,6 +1,6 @@
 """Objects arranged on a support. The world is z-up and the support is the plane z = 0."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -57,8 +57,8 @@ class Scene:
     fixtures: list[Placed] = field(default_factory=list)  # shapes that are no objects
 
     def moved(self, motion: np.ndarray) -> "Scene":
-        """Its objects alone."""
-        return Scene([each.moved(motion) for each in self.objects])
+        """With its objects moved, and their surroundings as they were."""
+        return replace(self, objects=[each.moved(motion) for each in self.objects])
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         points = np.concatenate([apply(each.world_from_shape, each.shape.shell[::16]) for each in self.objects])

@@ -48,7 +48,7 @@ def _perhaps_grown(rng: Generator, grid: Grid, placed: Placed, stretch: float) -
     for _ in range(MOST_GROWTHS):
         if rng.random() >= GROWN_IF_TOO_SMALL:
             break
-        grid = grid.grown(grid.excess(shell).any(0), stretch)
+        grid = grid.grown(np.asarray(grid.excess(shell).any(0)), stretch)
     return grid
 
 
