@@ -5,11 +5,15 @@ import pytest
 
 from ff_ros import Pipeline, read_frame
 from ff_ros.geometry.box import Box
-from ff_ros.geometry.transforms import rigid
+from ff_ros.geometry.transforms import rigid, turn_about_z
+from ff_ros.segmentation.bridging import bridged
 from ff_ros.segmentation.grouping import group
 from ff_ros.segmentation.network import OFFSETS
-from ff_ros.simulation.scene import Scene, Slab
+from ff_ros.simulation.scene import Scene, Slab, stand
+from ff_ros.simulation.sequences import block, can
 from ff_ros.simulation.tabletop import camera_of, film, orbit
+
+LEVEL = np.eye(3)
 
 
 def true_ids(result, frame):
@@ -25,6 +29,35 @@ def test_grouping_survives_a_leak_and_bridges_an_occluder():
     labels = group(truth > 0, together, OFFSETS, np.zeros(truth.shape, np.int32))
     assert len(np.unique(labels)) == 3
     assert labels[15, 3] == labels[15, 36] != labels[15, 20]
+
+
+def behind_a_post(*things):
+    """The true labels of things along y and of a post before them, with what shows left of the post numbered apart."""
+    post = stand(block(0.05, 0.07, 0.25), -0.12, 0, LEVEL)
+    frame = film(Scene([post, *things]), orbit(0, 0.7, 0.5), camera_of(), np.random.default_rng(0)).decimated(4)
+    is_left = np.arange(frame.camera.width) < frame.camera.width // 2
+    return frame.labels + 10 * ((frame.labels > 1) & is_left), frame.depth
+
+
+@pytest.mark.parametrize("yaw", [0, 0.3, -0.6])
+def test_a_box_on_both_sides_of_a_post_is_one(yaw):
+    labels, depth = behind_a_post(stand(block(0.06, 0.25, 0.06), 0, 0, turn_about_z(yaw)))
+    assert set(np.unique(labels)) == {0, 1, 2, 12}
+    assert len(np.unique(bridged(labels, depth))) == 3
+
+
+@pytest.mark.parametrize(
+    "things",
+    [
+        [stand(can(0.08, 0.1), 0, y, LEVEL) for y in (-0.05, 0.05)],
+        [stand(block(0.06, 0.1, 0.06), x, y, LEVEL) for x, y in ((0, -0.06), (0.03, 0.06))],
+        [stand(block(0.06, 0.1, 0.06), 0, y, LEVEL) for y in (-0.156, -0.052, 0.052, 0.156)],
+    ],
+    ids=["two cans", "two boxes out of line", "a packed row"],
+)
+def test_things_on_either_side_of_a_post_stay_apart(things):
+    labels, depth = behind_a_post(*things)
+    assert len(np.unique(bridged(labels, depth))) == len(np.unique(labels))
 
 
 def test_walls_floors_and_bins_are_not_objects(pipeline, scene):

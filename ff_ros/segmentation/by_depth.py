@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from scipy import ndimage
 
 from ff_ros.geometry.camera import Camera, depth_tolerance
 from ff_ros.geometry.frame import Frame
@@ -12,6 +13,7 @@ from ff_ros.geometry.plane import fit_plane
 from ff_ros.geometry.vectors import compiled
 from ff_ros.runtime.hardware import inference_precision
 from ff_ros.runtime.stopwatch import Stopwatch
+from ff_ros.segmentation.bridging import bridged
 from ff_ros.segmentation.grouping import HABIT, group
 from ff_ros.segmentation.masks import Masks, carried, enlarged
 from ff_ros.segmentation.network import OFFSETS, SHIPPED_SEGMENTER, SegmentationNetwork, features_of
@@ -21,8 +23,9 @@ LONGEST_FOCAL_PX = 600
 FEWEST_PIXELS = 30
 SMALLEST = 4  # times the depth's tolerance, across: smaller bumps come and go with the noise
 OBJECT_CHANCE = 0.3  # to miss an object costs more than to complete a bump
+ISLAND_CHANCE = 0.55  # on average, over connected pixels
 LEAST_SCORE = 0.6
-SURE_SCORE = 0.8  # a less sure mask must also stand out from its surroundings
+SURE_SCORE = 0.8  # a less sure mask must also be mostly in one piece, and stand out from its surroundings
 FLUSH = 0.5  # of the depth's tolerance
 FLAT_SHARE = 0.85
 # Once a stream runs, a new object must clear those bars by a margin, and a known one may fall a little short.
@@ -30,6 +33,7 @@ NEW_EASE = 0.85
 KNOWN_EASE = 1.3
 SAME_SURFACE = 0.03  # of the depth
 MOST_CAMERAS = 16
+DIAGONALLY_TOO = np.ones((3, 3))
 
 
 class DepthSegmenter:
@@ -52,9 +56,11 @@ class DepthSegmenter:
         last = self._last.pop(frame.sensor_name, None)
         before = carried(*last, half) if last else np.zeros(half.depth.shape, np.int32)
         was_object = (before > 0).repeat(2, 0).repeat(2, 1)[: camera.height, : camera.width]
-        foreground = (chance + np.float32(HABIT) * was_object > OBJECT_CHANCE) & (depth > 0) & allowed[::step, ::step]
-        coarse = group(np.ascontiguousarray(foreground[::2, ::2]), together, OFFSETS, before)
-        labels = enlarged(_widened(coarse, half.depth), depth, 2) * foreground
+        belief = chance + np.float32(HABIT) * was_object
+        foreground = (belief > OBJECT_CHANCE) & (depth > 0) & allowed[::step, ::step]
+        coarse = group(_without_doubtful_islands(foreground[::2, ::2], belief[::2, ::2]), together, OFFSETS, before)
+        coarse = bridged(_widened(coarse, half.depth), half.depth)
+        labels = enlarged(coarse, depth, 2) * foreground
         labels, scores = _plausible(labels, chance, depth, camera, was_object if last else None)
 
         if len(self._last) < MOST_CAMERAS:
@@ -76,6 +82,14 @@ def _network_step(camera: Camera) -> int:
     return step + 1 if camera.fx / step > LONGEST_FOCAL_PX and ratio > 1.2 * step else step
 
 
+def _without_doubtful_islands(foreground: np.ndarray, chance: np.ndarray) -> np.ndarray:
+    """Bumps on a tote's wall must not pass as the far parts of a sure object."""
+    islands, _ = ndimage.label(foreground, DIAGONALLY_TOO)
+    names = islands[foreground]
+    is_likely = np.bincount(names, chance[foreground] - ISLAND_CHANCE, 1) > 0
+    return is_likely[islands]
+
+
 def _plausible(
     labels: np.ndarray, chance: np.ndarray, depth: np.ndarray, camera: Camera, was_object: np.ndarray | None
 ) -> tuple[np.ndarray, dict[int, float]]:
@@ -90,10 +104,20 @@ def _plausible(
         ease = np.where(np.bincount(names, was_object[masked], 1) > pixels / 2, KNOWN_EASE, NEW_EASE)
     large = (pixels * ease**2 >= FEWEST_PIXELS) & (area * ease**2 >= SMALLEST**2)
     candidates = np.flatnonzero(large & (score * ease >= LEAST_SCORE))
-    kept = [each for each in candidates if score[each] > SURE_SCORE or not _is_flush(int(each), labels, depth, camera)]
+    kept = [
+        each
+        for each in candidates
+        if score[each] > SURE_SCORE
+        or not (_is_scattered(labels == each) or _is_flush(int(each), labels, depth, camera))
+    ]
     renumbered = np.zeros(len(pixels), np.int32)
     renumbered[kept] = np.arange(1, len(kept) + 1)
     return renumbered.take(labels), dict(enumerate(score[kept].tolist(), 1))
+
+
+def _is_scattered(mask: np.ndarray) -> bool:
+    sizes = np.bincount(ndimage.label(mask, DIAGONALLY_TOO)[0][mask])
+    return bool(sizes.max() < sizes.sum() / 2)
 
 
 def _is_flush(label: int, labels: np.ndarray, depth: np.ndarray, camera: Camera) -> bool:

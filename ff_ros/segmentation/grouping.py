@@ -7,7 +7,7 @@ from ff_ros.geometry.vectors import compiled
 
 TILE = 8  # pixels: no patch is wider, so one wrong pair joins little
 SURE = 0.75  # the chance at which neighbouring pixels are one patch
-TOGETHER = 0.4  # the mean chance at which patches join; under a half, since training weighs a wrong join heavily
+TOGETHER = 0.3  # the mean chance at which patches join; well under a half, since training weighs a wrong join heavily
 PART_SHARE = 0.15  # of a group's pixels, for a smaller one to be perhaps its part
 PART_TOGETHER = 0.1
 HABIT = 0.2  # added to the chance of whatever the last frame said
