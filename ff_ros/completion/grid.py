@@ -41,6 +41,7 @@ class Grid:
     centre: np.ndarray
     sides: np.ndarray  # (3,) in metres
     resolution: int
+    stretch: float = 1.0  # the most by which its sides may differ
 
     @property
     def voxels(self) -> np.ndarray:
@@ -65,10 +66,12 @@ class Grid:
         """(n, 3): whether each point lies beyond the grid along each axis."""
         return np.abs((points - self.centre) @ self.axes) > self.sides / 2
 
-    def grown(self, along: np.ndarray, stretch: float) -> "Grid":
+    def grown(self, along: np.ndarray) -> "Grid":
         """Larger along the chosen axes (3,), and along the others as far as `stretch` requires."""
-        sides = self.sides * np.where(along, GROWTH, 1)
-        return replace(self, sides=sides.clip(sides.max() / stretch))
+        right, away, up = along
+        # Made only deeper, it would show a round front as a flat one, and the network would put a box behind that.
+        sides = self.sides * np.where((right or away, away, up), GROWTH, 1)
+        return replace(self, sides=sides.clip(sides.max() / self.stretch))
 
 
 def place_grid(observation: Observation, spec: ModelSpec) -> Grid:
@@ -88,9 +91,10 @@ def place_grid(observation: Observation, spec: ModelSpec) -> Grid:
         longest_drop = extent * (HIDDEN_DROP if _foot_is_hidden(newest, support, extent) else STACKED_DROP)
         fall = -np.clip(support.height(points).min(), 0, longest_drop) * support.normal @ axes
         low, high = np.minimum(low, low + fall), np.maximum(high, high + fall)
-    sides = np.full(3, spec.voxel_m * spec.resolution) if spec.voxel_m else _sides(high - low, spec.stretch)
+    stretch = spec.stretch if support else 1.0  # only a support says that a short side is really short
+    sides = np.full(3, spec.voxel_m * spec.resolution) if spec.voxel_m else _sides(high - low, stretch)
     behind = (away - (away @ up) * up) @ axes
-    return Grid(axes, axes @ ((low + high) / 2 + PUSH_BACK * sides * behind), sides, spec.resolution)
+    return Grid(axes, axes @ ((low + high) / 2 + PUSH_BACK * sides * behind), sides, spec.resolution, stretch)
 
 
 def _sides(extents: np.ndarray, stretch: float) -> np.ndarray:

@@ -41,9 +41,7 @@ class Predictor:
         for _ in range(1 if self.spec.voxel_m else 1 + MOST_GROWTHS):
             found |= self._on_grids(observations, grids, steps, seed, watch)
             overflows = {index: found[index].overflows() for index in grids}
-            grids = {
-                index: grids[index].grown(axes, self.spec.stretch) for index, axes in overflows.items() if axes.any()
-            }
+            grids = {index: grids[index].grown(axes) for index, axes in overflows.items() if axes.any()}
         return [found[index] for index in range(len(observations))]
 
     def _on_grids(

@@ -1,6 +1,7 @@
 """Other people's models, through packages that are optional installs."""
 
 import importlib
+import shlex
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,9 +15,10 @@ from PIL import Image
 from ff_ros.errors import InputError
 
 IMAGENET_MEAN, IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+PIP = f"{shlex.quote(sys.executable)} -m pip"  # the shell's own pip often belongs to another Python
 INSTALL_LINES = {
-    "transformers": 'pip install "transformers>=5"',
-    "lang_sam": "pip install git+https://github.com/luca-medeiros/lang-segment-anything.git",
+    "transformers": f'{PIP} install "transformers>=5"',
+    "lang_sam": f"{PIP} install git+https://github.com/luca-medeiros/lang-segment-anything.git",
     "pytorch3d": "conda install -c conda-forge pytorch3d",
 }
 
@@ -24,7 +26,7 @@ INSTALL_LINES = {
 def require(package: str) -> None:
     """Raise the install line if an optional package is absent. It imports nothing, so it is quick."""
     if package not in sys.modules and find_spec(package) is None:
-        line = INSTALL_LINES.get(package, f"pip install {package}")
+        line = INSTALL_LINES.get(package, f"{PIP} install {package}")
         raise InputError(f"this needs the optional package {package}: {line}")
 
 

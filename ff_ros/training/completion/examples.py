@@ -35,20 +35,20 @@ def example_of(rng: Generator, observation: Observation, placed: Placed, spec: M
     """With its views repeated up to `views`."""
     grid = place_grid(observation, spec)
     if not spec.voxel_m:
-        grid = _perhaps_grown(rng, grid, placed, spec.stretch)
+        grid = _perhaps_grown(rng, grid, placed)
         grid = replace(grid, sides=grid.sides * LEEWAY)
     crops = batched([crops_of(observation, grid)], views)
     return {name: each[0] for name, each in crops._asdict().items()} | truth_of(placed, grid)
 
 
-def _perhaps_grown(rng: Generator, grid: Grid, placed: Placed, stretch: float) -> Grid:
+def _perhaps_grown(rng: Generator, grid: Grid, placed: Placed) -> Grid:
     shell = apply(placed.world_from_shape, placed.shape.shell[::16])
     if rng.random() < GROWN_ANYWAY:
-        grid = grid.grown(np.arange(3) == rng.integers(3), stretch)
+        grid = grid.grown(np.arange(3) == rng.integers(3))
     for _ in range(MOST_GROWTHS):
         if rng.random() >= GROWN_IF_TOO_SMALL:
             break
-        grid = grid.grown(np.asarray(grid.excess(shell).any(0)), stretch)
+        grid = grid.grown(np.asarray(grid.excess(shell).any(0)))
     return grid
 
 
