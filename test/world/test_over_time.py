@@ -58,7 +58,7 @@ def test_depth_that_is_missing_is_no_evidence(watch, table):
 
 
 def test_a_thin_thing_that_is_taken_goes(watch):
-    mat = {1: stand(block(0.1, 0.1, 0.008), 0, 0, LEVEL)}
+    mat = {1: stand(block(0.1, 0.1, 0.012), 0, 0, LEVEL)}
     seen = watch(Moment(mat, orbit(0, 0.6, 1.2)), Moment({}, orbit(0, 0.6, 1.2)), pose_error_m=0)
     assert [len(each.known) for each in seen] == [1, 0]
 
@@ -98,6 +98,16 @@ def test_two_tables_seen_in_turn_both_stay_and_one_that_is_wheeled_off_goes(trac
     both = look(1.5, (0, 1.5)).supports
     assert np.allclose([each.slab.pose[:3, 3] for each in both], [(0, 0, -0.01), (0, 1.5, -0.01)], atol=0.03)
     assert [each.id for each in look(0, (1.5,)).supports] == [both[1].id]
+
+
+def test_every_edge_of_a_thin_tile_is_kept_once_it_has_been_seen(pipeline):
+    tile = Scene([stand(block(0.1, 0.1, 0.012), 0, 0, LEVEL)])
+    pipeline.reset()
+    for quarter in range(4):
+        frame = film(tile, orbit(quarter * np.pi / 2, 0.5), camera_of(), np.random.default_rng(quarter))
+        (found,) = pipeline.update(replace(frame, stamp=quarter)).objects
+    edges = found.cloud.points[found.cloud.measured & (found.cloud.points[:, 2] < 0.009)]
+    assert min(np.count_nonzero(edges @ side > 0.047) for side in [*LEVEL[:2], *-LEVEL[:2]]) > 12
 
 
 def test_a_box_seen_whole_and_then_half_stays_whole(watch):

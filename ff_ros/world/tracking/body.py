@@ -9,7 +9,7 @@ from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.imaging.visibility import Verdict, look_up
 from ff_ros.geometry.plane import Plane
 from ff_ros.geometry.points import at_most, share_of
-from ff_ros.geometry.transforms import apply, inverted
+from ff_ros.geometry.transforms import apply, inverted, unit
 from ff_ros.world.observation import Observation, View
 from ff_ros.world.tracking.model import SurfaceModel
 from ff_ros.world.tracking.motion import Motion
@@ -23,6 +23,8 @@ STILL_COUNT = 0.05  # the share by which a mask's size may change while nothing 
 NOVEL_SHARE = 0.18  # of a view, for it to be kept
 LEAST_GAIN = 0.03  # of the area of the largest view so far: a sliver's new surface is mostly its mask's error
 FRINGE = 0.05  # of the same
+GOOD_LOOK = 0.3  # of the same
+ANOTHER_SIDE = np.cos(np.radians(40))
 GONE_SHARE = 0.25  # of a body's surface, seen through
 GONE_ODDS = 10  # a smaller part is enough if it is so many times what was seen still there
 FEWEST_GONE = 0.03
@@ -145,7 +147,16 @@ class Body:
 
     def _is_novel(self, target: Target, fit: Fit) -> bool:
         novel = 1 - fit.overlap
-        return novel > NOVEL_SHARE and novel * target.view.area > LEAST_GAIN * self.model.area
+        has_new_surface = novel > NOVEL_SHARE and novel * target.view.area > LEAST_GAIN * self.model.area
+        # The far edge of a small or thin thing lies within the tolerance of what is known, and is new all the same.
+        # A camera that glides round a bulky thing only adds its pose's error with such views.
+        has_jumped = unit(target.view.eye - self.centre) @ unit(self.last_view.eye - self.centre) < ANOTHER_SIDE
+        return has_new_surface or ((self.model.is_thin or has_jumped) and self._is_from_another_side(target, fit))
+
+    def _is_from_another_side(self, target: Target, fit: Fit) -> bool:
+        eye = apply(inverted(fit.world_from_body), target.view.eye)
+        sides = unit(np.array([eye, *(view.eye for view in self.observation.views)]) - self.model.centre)
+        return bool((sides[1:] @ sides[0]).max() < ANOTHER_SIDE) and target.view.area > GOOD_LOOK * self.model.area
 
     def _fuse(self, target: Target, fit: Fit, most_views: int) -> None:
         """With too many views, the one that adds least goes, be it the new one."""

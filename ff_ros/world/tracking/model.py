@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from ff_ros.geometry.camera import depth_tolerance
+from ff_ros.geometry.plane import fit_plane
 from ff_ros.geometry.points import at_most, bounds, thin
 from ff_ros.world.observation import Observation
 
@@ -45,6 +46,11 @@ class SurfaceModel:
         """How far a new measurement of the same surface may be from the nearest point, in metres."""
         farthest = max(view.distance for view in self.observation.views)
         return max(2 * self.spacing, float(depth_tolerance(np.array(farthest))))
+
+    @cached_property
+    def is_thin(self) -> bool:
+        """Whether its surface strays from one plane by less than the tolerance."""
+        return bool(fit_plane(self.probes).height(self.probes).std() < self.tolerance)
 
     @cached_property
     def _thinned(self) -> np.ndarray:
