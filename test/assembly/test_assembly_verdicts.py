@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from ff_ros.assembly.fit import evidence
 from ff_ros.assembly.fit.bodies import Body, Pieces
 from ff_ros.assembly.fit.evidence import FEATURES, TOKENS
-from ff_ros.assembly.fit.statistics import FACES_MATCH, INSIDE, OPEN_GAP, TOUCHING
+from ff_ros.assembly.fit.statistics import BOTH_SKIN, FACES_MATCH, INSIDE, OPEN_GAP, TOUCHING
 from ff_ros.assembly.merge.agglomeration import Agglomeration
 from ff_ros.assembly.merge.candidates import Candidate, confidence_of, verdicts
 from ff_ros.assembly.merge.loops import best_loop
@@ -147,6 +147,11 @@ def test_a_clear_fit_of_one_pair_outweighs_a_poor_one_beside_it_but_no_veto(prep
 
     sunk = replace(proof, sunk=np.arange(len(proof.pairs)) > 0)
     assert verdicts(doubts_the_whole, [proof, sunk]).tolist() == [7, -np.inf]
+    assert verdicts(lambda found: 4 - doubts_the_whole(found), [proof]) < 2  # and poor pairs make no sure whole
+    rims = proof.stats.copy()
+    rims[0, BOTH_SKIN] = rims[0, TOUCHING]
+    on_rims = evidence.across(pieces, np.arange(4), truth, np.arange(4) < 2, proof.pairs, rims)
+    assert not on_rims.is_vetoed and verdicts(credulous, [on_rims]) < 2
     alone = evidence.between(*map(pieces.alone, proof.pairs[0]), proof.poses[0])
     assert read_verifier().judge([proof.of_pair(0)]) == pytest.approx(read_verifier().judge([alone]), abs=0.05)
 

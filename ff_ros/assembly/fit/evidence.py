@@ -30,6 +30,8 @@ _MATCHED_FACES = 0.1  # of that contact
 # And a small piece can be wedged into any hole, where it touches here and there and stands clear in between.
 _WEDGED_CONTACT = 320  # samples
 _WEDGED_GAPS = 0.5  # of that contact
+# Nor does a little break beside it make a join of rim against rim.
+_MOSTLY_SKIN = 0.95  # of the contact of the pair that has most
 
 _TIGHT_BINS = 3  # of the gaps: those under 0.08 spacings
 
@@ -117,6 +119,7 @@ def across(
         rows = np.vstack([stats.sum(0), stats[: TOKENS - 1]])
         tokens[: len(rows)] = _tokens(rows, areas[:, 0], areas[:, 1], spacings)
         is_slight = _is_slight(rows[0], areas[0, 1] / spacings[0].max() ** 2)
+        is_slight |= bool(stats[0, at.BOTH_SKIN] > _MOSTLY_SKIN * stats[0, at.TOUCHING])
         source, target = members[pairs[0]]
         clash = color_clash(pieces.paints[source], pieces.paints[target], relative[0])
     smaller = pieces.areas[members[pairs]].min(1) / pieces.surfaces.spacings[members[pairs]].max(1) ** 2

@@ -23,8 +23,9 @@ PLAUSIBLE = -2.0  # log-odds: a join this likely is verified again whenever its 
 _NO_RIVAL = -5.0  # log-odds too low to take any confidence from another join
 _BEYOND_DOUBT = 6.0  # log-odds
 _PAIRS_ALONE = 3  # of a join's pairs of pieces, so many are also judged on their own
-_CLEAR_CONTACT = 160  # samples that such a pair must have
+_CLEAR_CONTACT = 160  # samples that such a pair must have to speak for the join
 _ALONE_COST = 2.0  # log-odds that it loses for not being the whole join
+_TOGETHER_GAIN = 6.0  # log-odds: the most that the whole gains on its best pair
 _SLIGHT_CEILING = 1.5  # log-odds: a slight contact is a good guess at most, until more is built on it
 _UNTRIED = 1e30  # the merit of a pose that has no score yet
 _VERIFIED_BONUS = 1.5  # so that finding a pose again does not cost another verdict
@@ -44,18 +45,24 @@ def verdicts(judge: Judge, found: Sequence[Evidence]) -> np.ndarray:
     if not found:
         return np.zeros(0)
     log_odds = np.where([each.is_vetoed for each in found], -np.inf, judge(found))
-    # A chipped or worn face beside a clear fit does not refute it. Otherwise the order of merging would decide.
-    pairs = [
-        (join, found[join].of_pair(index))
-        for join in np.flatnonzero((log_odds > _NO_RIVAL) & (log_odds < _BEYOND_DOUBT)).tolist()
-        if len(found[join].pairs) > 1
-        for index in np.flatnonzero(found[join].touching[:_PAIRS_ALONE] > _CLEAR_CONTACT).tolist()
-    ]
-    if pairs:
-        joins, alone = zip(*pairs, strict=True)
-        np.maximum.at(log_odds, list(joins), judge(alone) - _ALONE_COST)
+    doubtful = np.flatnonzero((log_odds > _NO_RIVAL) & (log_odds < _BEYOND_DOUBT)).tolist()
+    if joins := [join for join in doubtful if len(found[join].pairs) > 1]:
+        log_odds[joins] = np.clip(log_odds[joins], *_bounds_by_pairs(judge, [found[join] for join in joins]))
     ceilings = np.where([each.is_slight for each in found], _SLIGHT_CEILING, np.inf)
     return np.minimum(log_odds, ceilings) - [each.color_clash for each in found]
+
+
+def _bounds_by_pairs(judge: Judge, found: Sequence[Evidence]) -> tuple[list[float], list[float]]:
+    """The least and the most log-odds of each join, from the verdicts on its largest pairs alone.
+
+    A chipped face beside a clear fit does not refute it, or the order of merging would decide. Nor do several
+    contacts that each look wrong add up to a sure join.
+    """
+    contacts = [each.touching[:_PAIRS_ALONE] for each in found]
+    pairs = [each.of_pair(index) for each in found for index in range(min(len(each.pairs), _PAIRS_ALONE))]
+    alone = np.split(judge(pairs), np.cumsum([len(each) for each in contacts])[:-1])
+    clear = [odds[contact > _CLEAR_CONTACT].max(initial=-np.inf) for odds, contact in zip(alone, contacts, strict=True)]
+    return [odds - _ALONE_COST for odds in clear], [max(odds.max() + _TOGETHER_GAIN, _SLIGHT_CEILING) for odds in alone]
 
 
 @dataclass(eq=False)
