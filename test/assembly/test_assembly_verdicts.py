@@ -147,7 +147,7 @@ def test_a_clear_fit_of_one_pair_outweighs_a_poor_one_beside_it_but_no_veto(prep
 
     sunk = replace(proof, sunk=np.arange(len(proof.pairs)) > 0)
     assert verdicts(doubts_the_whole, [proof, sunk]).tolist() == [7, -np.inf]
-    assert verdicts(lambda found: 4 - doubts_the_whole(found), [proof]) < 2  # and poor pairs make no sure whole
+    assert verdicts(lambda found: 3.5 - doubts_the_whole(found), [proof]) < 2  # and poor pairs make no sure whole
     rims = proof.stats.copy()
     rims[0, BOTH_SKIN] = rims[0, TOUCHING]
     on_rims = evidence.across(pieces, np.arange(4), truth, np.arange(4) < 2, proof.pairs, rims)

@@ -22,6 +22,7 @@ _OUTCLASSED = 0.2  # of the best score between the same two bodies, at a breadth
 PLAUSIBLE = -2.0  # log-odds: a join this likely is verified again whenever its bodies change
 _NO_RIVAL = -5.0  # log-odds too low to take any confidence from another join
 _BEYOND_DOUBT = 6.0  # log-odds
+_BARELY_SURE = 4.0  # log-odds. In simulation, one in thirty of the sure verdicts below this is wrong
 _PAIRS_ALONE = 3  # of a join's pairs of pieces, so many are also judged on their own
 _CLEAR_CONTACT = 160  # samples that such a pair must have to speak for the join
 _ALONE_COST = 2.0  # log-odds that it loses for not being the whole join
@@ -47,7 +48,8 @@ def verdicts(judge: Judge, found: Sequence[Evidence]) -> np.ndarray:
     log_odds = np.where([each.is_vetoed for each in found], -np.inf, judge(found))
     doubtful = np.flatnonzero((log_odds > _NO_RIVAL) & (log_odds < _BEYOND_DOUBT)).tolist()
     if joins := [join for join in doubtful if len(found[join].pairs) > 1]:
-        log_odds[joins] = np.clip(log_odds[joins], *_bounds_by_pairs(judge, [found[join] for join in joins]))
+        least, most = _bounds_by_pairs(judge, [found[join] for join in joins])
+        log_odds[joins] = np.clip(log_odds[joins], least, np.where(log_odds[joins] < _BARELY_SURE, most, np.inf))
     ceilings = np.where([each.is_slight for each in found], _SLIGHT_CEILING, np.inf)
     return np.minimum(log_odds, ceilings) - [each.color_clash for each in found]
 
@@ -56,7 +58,7 @@ def _bounds_by_pairs(judge: Judge, found: Sequence[Evidence]) -> tuple[list[floa
     """The least and the most log-odds of each join, from the verdicts on its largest pairs alone.
 
     A chipped face beside a clear fit does not refute it, or the order of merging would decide. Nor do several
-    contacts that each look wrong add up to a sure join.
+    contacts that each look wrong add up to a join that is barely sure.
     """
     contacts = [each.touching[:_PAIRS_ALONE] for each in found]
     pairs = [each.of_pair(index) for each in found for index in range(min(len(each.pairs), _PAIRS_ALONE))]
