@@ -40,9 +40,7 @@ _FEWEST_SAMPLES = 500  # small pieces are sampled more finely than the rest, dow
 class Scan(NamedTuple):
     points: np.ndarray  # (n, 3)
     normals: np.ndarray | None  # (n, 3), if they are known
-    is_partial: bool = (
-        False  # the seen side of a completed shape. Its normals are smoothed, and tell only which way is out
-    )
+    is_partial: bool = False  # the seen side of a completed shape, whose smooth normals tell only which way is out
 
 
 class Estimators(NamedTuple):
