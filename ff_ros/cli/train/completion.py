@@ -18,7 +18,17 @@ if TYPE_CHECKING:
     from ff_ros.completion.model.file import Model
     from ff_ros.geometry.frame import Frame
 
-SCENE_SETTINGS = ("target_frame", "lens", "max_range", "workspace", "exclude", "prompt", "detector")
+SCENE_SETTINGS = (
+    "target_frame",
+    "lens",
+    "depth_scale",
+    "max_range",
+    "workspace",
+    "exclude",
+    "robot_mask",
+    "prompt",
+    "detector",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -126,5 +136,6 @@ def _frames(path: Path, arguments: argparse.Namespace, settings: StreamSettings)
     from ff_ros.io.files.frames import frame_folders, read_frame
 
     if folders := frame_folders(path):
-        return (replace(read_frame(folder, arguments.use_labels), stamp=index) for index, folder in enumerate(folders))
+        frames = (read_frame(folder, arguments.use_labels, settings.depth_scale) for folder in folders)
+        return (replace(frame, stamp=index) for index, frame in enumerate(frames))
     return (frame for _, frame in replay_from(arguments, Bag(path), settings).frames())
