@@ -16,7 +16,9 @@ def warm_up(pipeline: Pipeline) -> Result:
     settings = pipeline.settings
     pipeline.configure(settings.model_copy(update={"prompt": "", "workspace": ()}))
     frame = _two_blocks(left=50)
-    pipeline.complete(frame_from_cloud(frame.points.reshape(-1, 3)))
+    unlabelled = frame_from_cloud(frame.points.reshape(-1, 3))
+    pipeline.complete(unlabelled)
+    pipeline.update(unlabelled)
     pipeline.complete(frame)
     result = pipeline.update(_two_blocks(left=53))
     for found in result.objects:

@@ -31,7 +31,7 @@ NEXT_SLICE = (1.5, 3.5)  # in tolerances
 WALL_SLICE = 6  # in tolerances
 ON_WALL = 0.02  # of the range, from a wall's points as seen from above
 WALL_SHARE = 0.7
-FAR_M = 1e3
+FAR_M = 1e3  # compiled loops take no infinities
 
 
 @dataclass(frozen=True)

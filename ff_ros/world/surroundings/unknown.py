@@ -43,10 +43,8 @@ class UnknownRegions:
         low, high = bounds(foot)
         centre, radius = ((low + high) / 2).tolist(), math.dist(low, high) / 2
         for index, region in enumerate(self.known):
-            if (
-                math.dist(centre, region.pose[:3, 3].tolist())
-                > radius + math.hypot(*region.size) / 2 + 2 * POSE_ERROR_M
-            ):
+            reach = radius + math.hypot(*region.size) / 2 + 2 * POSE_ERROR_M
+            if math.dist(centre, region.pose[:3, 3]) > reach:
                 continue
             inside = Box(region.pose, region.size + 2 * POSE_ERROR_M).contains(foot).mean()
             if inside > CHANGED_SHARE:
