@@ -14,7 +14,6 @@ from ff_ros.completion.solid import Solid, solid_of
 from ff_ros.geometry.box import Box, fitted_box
 from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.runtime.stopwatch import Stopwatch
-from ff_ros.runtime.threads import in_parallel
 from ff_ros.settings import PipelineSettings
 from ff_ros.world.observation import Observation
 
@@ -83,7 +82,8 @@ class Completer:
                 each.move_to(subjects[key].pose)
             present = [each for key, each in work.items() if key in in_sight]
             stale = [(each, rivals) for each in work.values() if (rivals := _new_rivals(each, present)) is not None]
-            in_parallel(lambda pair: self._finish(*pair, settings.spacing), stale)
+            for each, rivals in stale:
+                self._finish(each, rivals, settings.spacing)
             keys = {each: key for key, each in work.items()}
             pairs = ((each, rival) for each, rivals in stale for rival in rivals)
             self.same_bodies = [(keys[each], keys[rival]) for each, rival in pairs if _coincide(each, rival)]
@@ -100,7 +100,7 @@ class Completer:
             draw_steps = SAMPLE_STEPS if draw and steps == 1 else steps
             occupancies = self._predictor.predict(observations, draw_steps, settings.seed * SEEDS_APART + draw, watch)
             with watch.timing("solids"):
-                draws.append(in_parallel(lambda pair: solid_of(*pair), zip(occupancies, observations, strict=True)))
+                draws.append([solid_of(*pair) for pair in zip(occupancies, observations, strict=True)])
         return [list(drawn) for drawn in zip(*draws, strict=True)]
 
     def _finish(self, work: _Work, rivals: list[_Work], spacing: float) -> None:
