@@ -1,6 +1,7 @@
 """Whole shapes from a depth camera, and broken objects reassembled. docs/command_line.md describes these names."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -12,6 +13,10 @@ if TYPE_CHECKING:
     from ff_ros.io.files.frames import read_frame
     from ff_ros.pipeline import Pipeline
     from ff_ros.result import Result, SceneObject
+
+# By default torch's idle threads spin, on the cores that a busy neighbour leaves to the one that they wait for.
+# OpenMP reads this once, when torch is loaded.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 __all__ = [
     "GRIPPERS",

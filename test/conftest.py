@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+import ff_ros  # noqa: F401 (before any test loads torch, so that its threads share the cores)
+
 # Before any node starts: stay on this machine, in a domain of our own, and catch badly typed message fields.
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
