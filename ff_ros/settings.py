@@ -121,6 +121,17 @@ class StreamSettings(InputSettings):
     """For messages, live or from a bag."""
 
     target_frame: str = Field(default="", description="a fixed TF frame for the results; empty keeps the input's frame")
+    tf_topic: str = Field(
+        default="", description="such as `/robot1/tf`, beside its `_static`; empty takes `/tf`, or a bag's nearest"
+    )
+    frame_prefix: str = Field(
+        default="", description="before each link's name in TF; empty finds one that ends in `/` by itself"
+    )
+    depth_axes: Literal["auto", "optical", "body"] = Field(
+        default="auto",
+        description="of a depth image's frame: `optical` has z forward, `body` has x; `auto` asks TF and the image",
+        json_schema_extra=BY_CAMERA,
+    )
     lens: Literal["auto", "raw", "rectified"] = Field(
         default="auto",
         description="`raw` uses K and D, `rectified` uses P; `auto` is raw unless the topic says rect or registered",
@@ -164,6 +175,9 @@ class NodeSettings(StreamSettings):
     )
     target_id: int = Field(
         default=0, ge=0, le=LARGEST_ID, description="the object on `~/target/*`; 0 lets the node choose"
+    )
+    camera_timeout: float = Field(
+        default=3.0, gt=0, description="a camera with no new frame for this long is stale, and results are withdrawn, s"
     )
     trigger_timeout: float = Field(default=30.0, gt=0, description="`~/trigger` fails after waiting this long, s")
     moveit: Literal["none", "objects", "scene"] = Field(

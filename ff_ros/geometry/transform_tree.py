@@ -13,6 +13,7 @@ from ff_ros.geometry.transforms import rigid
 HISTORY_S = 30.0
 MOST_SAMPLES = 10_000  # of one link
 JUMP_BACK_S = 0.5  # a stamp that goes back by less is only out of order
+RESTART_SAMPLES = 2  # one early sample is a straggler
 
 
 class MissingTransform(InputError):
@@ -60,6 +61,9 @@ class _Link:
     history: _History = field(default_factory=_History)
     # The latest run of samples that came far out of order. They are stragglers, or the start of a restarted clock.
     late: _History = field(default_factory=_History)
+    heard_at: float = 0.0  # the time of the last sample's arrival
+    lead: float = 0.0  # that sample's stamp less its arrival, to compare clocks
+    is_used: bool = False
 
     @property
     def newest(self) -> float:
@@ -71,6 +75,11 @@ class _Link:
         elif self.late.stamps:
             self.late = _History()
         self.history.add(stamp, pose)
+
+    def follow_restart(self, stamp: float) -> None:
+        early = self.late.stamps
+        if len(early) >= RESTART_SAMPLES and abs(stamp - early[-1]) < abs(stamp - self.newest):
+            self.history, self.late = self.late, _History()
 
     def at(self, stamp: float, child: str) -> np.ndarray:
         if self.static is not None:
@@ -87,11 +96,14 @@ class _Link:
 class TransformTree:
     def __init__(self) -> None:
         self._links: dict[str, _Link] = {}  # by child
-        # By child, its last stamp less the time of its arrival. Whoever adds them may note this, to compare clocks.
-        self.leads: dict[str, float] = {}
 
-    def add(self, parent: str, child: str, parent_from_child: np.ndarray, stamp: float | None) -> None:
-        """A `stamp` of None makes the transform static. One with an empty name, or to its own frame, is ignored."""
+    def add(
+        self, parent: str, child: str, parent_from_child: np.ndarray, stamp: float | None, now: float = 0.0
+    ) -> None:
+        """A `stamp` of None makes the transform static. One with an empty name, or to its own frame, is ignored.
+
+        `now` is the time of arrival, on any clock.
+        """
         parent, child = parent.lstrip("/"), child.lstrip("/")
         if parent == child or not (parent and child):
             return
@@ -100,17 +112,29 @@ class TransformTree:
             return
         link = self._links.get(child)
         if link is None or link.static is not None or (link.parent != parent and stamp >= link.newest):
+            self._expire(now)
             link = self._links[child] = _Link(parent)
         if link.parent == parent:
             link.add(stamp, parent_from_child)
+            link.heard_at, link.lead = now, stamp - now
 
-    def forget_after(self, stamp: float) -> None:
-        """The clock has restarted: drop each history that runs past `stamp`, but for what came since the restart."""
-        for child, link in list(self._links.items()):
-            if link.static is None and link.newest > stamp:
-                del self._links[child]
-                if link.late.stamps:
-                    self._links[child] = _Link(link.parent, history=link.late)
+    @property
+    def frames(self) -> set[str]:
+        return self._links.keys() | {link.parent for link in self._links.values()}
+
+    def follow_restart(self, stamp: float) -> None:
+        """Give it each frame's stamp. Where that and a link's samples have both jumped back, the clock restarted."""
+        for link in self._links.values():
+            link.follow_restart(stamp)
+
+    def leads(self, target: str, source: str) -> list[float]:
+        """For each moving link between two frames, its last stamp less the time of its arrival."""
+        links = [self._links[child] for chain in self._chains(target, source) for child in chain]
+        return [link.lead for link in links if link.static is None]
+
+    def static_children(self, parent: str) -> list[np.ndarray]:
+        """Their poses in that frame."""
+        return [link.static for link in self._links.values() if link.parent == parent and link.static is not None]
 
     def lookup(self, target: str, source: str, stamp: float) -> np.ndarray:
         """target_from_source, interpolated but never extrapolated. A stamp of 0 asks for the latest."""
@@ -125,14 +149,15 @@ class TransformTree:
 
     def _chains(self, target: str, source: str) -> tuple[list[str], list[str]]:
         """The frames from the source, and those from the target, up to their nearest common ancestor and without it."""
-        up, down = self._ancestry(source.lstrip("/")), self._ancestry(target.lstrip("/"))
+        up, down = self.ancestry(source), self.ancestry(target)
         common = next((frame for frame in up if frame in down), None)
         if common is None:
             raise MissingTransform(f"no transform from {source or '(empty frame id)'} to {target} on /tf or /tf_static")
         return up[: up.index(common)], down[: down.index(common)]
 
-    def _ancestry(self, frame: str) -> list[str]:
-        chain = [frame]
+    def ancestry(self, frame: str) -> list[str]:
+        """The frame, its parent, and so on to the root."""
+        chain = [frame.lstrip("/")]
         while chain[-1] in self._links and (parent := self._links[chain[-1]].parent) not in chain:
             chain.append(parent)
         return chain
@@ -140,5 +165,14 @@ class TransformTree:
     def _along(self, children: list[str], stamp: float) -> np.ndarray:
         pose = np.eye(4)
         for child in children:
+            self._links[child].is_used = True
             pose = self._links[child].at(stamp, child) @ pose
         return pose
+
+    def _expire(self, now: float) -> None:
+        """Trackers give each object a frame, so frames that fell silent and were never asked for must go."""
+        self._links = {
+            child: link
+            for child, link in self._links.items()
+            if link.static is not None or link.is_used or now - link.heard_at < HISTORY_S
+        }

@@ -14,7 +14,7 @@ from ff_ros.errors import InputError
 from ff_ros.geometry.frame import Frame
 from ff_ros.io.bags.bag import Recording
 from ff_ros.io.bags.replay import Replay
-from ff_ros.io.bags.topics import frames_above, main_topics
+from ff_ros.io.bags.topics import main_topics
 from ff_ros.io.checks import result_notes
 from ff_ros.io.ros.bundle import Bundle, seconds_of
 from ff_ros.io.ros.roles import MAIN_ROLES
@@ -32,7 +32,7 @@ FEWEST_VALID = 0.1  # of a depth image's pixels
 class Findings:
     facts: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)  # results come, but may be wrong or poorer
-    errors: list[str] = field(default_factory=list)  # no results come
+    errors: list[str] = field(default_factory=list)  # no results come, or the robot is among them
     arguments: dict[str, object] = field(default_factory=dict)  # of the launch command
     topics: dict[str, str] = field(default_factory=dict)  # by role
 
@@ -59,7 +59,8 @@ def examine(
     findings.topics = replay.topics
     findings.facts += [f"{role}: {topic}" for role, topic in replay.topics.items()]
     findings.arguments = {**replay.topics, **replay.settings.model_dump(exclude_defaults=True)}
-    findings.warnings += replay.notes
+    findings.errors += replay.robot_faults
+    findings.warnings += [note for note in replay.notes if note not in replay.robot_faults]
     _check_transforms(replay, findings)
     if last := _check_frames(replay, findings):
         _check_clock(recording, last[0], findings)
@@ -81,11 +82,14 @@ def _with_main_topic(
 
 
 def _check_transforms(replay: Replay, findings: Findings) -> None:
-    sensor, *above = frames_above(replay.bag, replay.main_topic)
+    sensor, *above = replay.tf.frames_above(replay.sensor)
     if not above:
         findings.facts.append(f"TF does not place {sensor!r}: results stay in that frame, and MoveIt cannot use them")
         return
     findings.facts.append(f"TF: {' -> '.join(reversed([sensor, *above]))}")
+    topic = next(name for name in replay.tf.topics if above[-1] in replay.bag.trees[name].parents.values())
+    if topic.strip("/") != "tf":
+        findings.arguments["tf_topic"] = topic
     # The root of a driver's own tree is still the camera, and says nothing of where up is.
     if any(word in above[-1] for word in ("world", "odom", "map", "base_link", "base_footprint", "link0")):
         findings.arguments.setdefault("target_frame", above[-1])

@@ -39,10 +39,9 @@ class Listener:
         self._callback, self._reliability, self._depth = callback, reliability, depth
         self._terms: _Terms | None = None
         self._subscription: Any = None
-        self.follow()
 
     def follow(self) -> None:
-        """Look at the publishers, and subscribe anew if they have changed."""
+        """Look at the publishers, and subscribe: at the first call, and anew if they have changed."""
         offers = self._node.get_publishers_info_by_topic(self.topic, no_mangle=False)
         usable = [offer for offer in offers if offer.topic_type in self._kinds]
         lossy = any(offer.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT for offer in usable)

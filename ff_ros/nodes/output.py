@@ -24,6 +24,7 @@ class Output:
         self._lock = threading.Lock()
         self._holds_message = self._outdated = False
         self._publisher = self._create()
+        self.is_muted = False  # work that ends after its node was deactivated must not show
 
     @property
     def listeners(self) -> int:
@@ -38,10 +39,17 @@ class Output:
     def publish(self, message: Any) -> None:
         """None says that there is nothing to send this time, so that a latched message is out of date."""
         with self._lock:
+            message = None if self.is_muted else message
             self._outdated = message is None and self._holds_message
             if message is not None and self._publisher:
                 self._publisher.publish(message)
                 self._holds_message = self._latched
+
+    def mute(self) -> None:
+        """Call it from the executor. It also takes back a latched message."""
+        self.is_muted = True
+        self.publish(None)
+        self.drop_outdated()
 
     def drop_outdated(self) -> None:
         """Call it from the executor. Only a new publisher is rid of a latched message."""

@@ -98,7 +98,7 @@ class Probe:
             latched = [each.durability == DurabilityPolicy.TRANSIENT_LOCAL for each in profiles]
             offer = self._offers[topic] = Offer(
                 best_effort=any(each.reliability == ReliabilityPolicy.BEST_EFFORT for each in profiles),
-                latched=any(latched) if topic == "/tf_static" else all(latched),
+                latched=any(latched) if topic.endswith("tf_static") else all(latched),
             )
             qos = QoSProfile(
                 depth=100 if kinds[0] == TRANSFORMS else 5,

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+import threading
 import traceback
 from pkgutil import resolve_name
 from typing import Any
@@ -22,22 +23,27 @@ def run_node(node_class: str, settings_class: str) -> None:
         return
 
     import rclpy
+    from rclpy.executors import SingleThreadedExecutor
     from rclpy.signals import SignalHandlerOptions
 
     make_node = resolve_name(node_class)
     make_room_for_large_messages()
+    # From here on there is shared memory to give back, and an exception at just any line could leave it in use.
+    stop = threading.Event()
+    _on_signals(lambda *_: stop.set())
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    node, status = make_node(), 0
+    node = make_node()
+    node.ending = stop
+    executor = SingleThreadedExecutor()
     try:
-        _on_signals(_interrupt_once)
         if node.autostart():
-            rclpy.spin(node)
-        status = 1
-    except (KeyboardInterrupt, Exception):
-        # An interrupt that lands inside rclpy's compiled code comes out as a RuntimeError.
-        if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
-            traceback.print_exc()
-            status = 1
+            executor.add_node(node)
+            while not stop.is_set():
+                executor.spin_once()  # the node's timers wake it
+    except Exception:
+        traceback.print_exc()
+    status = 0 if stop.is_set() else 1
+    executor.shutdown()
     node.destroy_node()
     rclpy.try_shutdown()
     sys.stdout.flush()
@@ -47,8 +53,3 @@ def run_node(node_class: str, settings_class: str) -> None:
 def _on_signals(handler: Any) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, handler)
-
-
-def _interrupt_once(*_: object) -> None:
-    _on_signals(signal.SIG_IGN)  # Ctrl-C reaches us from the terminal, and again from launch
-    raise KeyboardInterrupt

@@ -4,14 +4,16 @@ import threading
 import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any, ClassVar
 
 import rclpy
 import torch
 from diagnostic_msgs.msg import DiagnosticStatus
+from lifecycle_msgs.srv import ChangeState
 from rcl_interfaces.msg import SetParametersResult
-from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.callback_groups import MutuallyExclusiveCallbackGroup, ReentrantCallbackGroup
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from rclpy.parameter import Parameter
 from std_srvs.srv import Trigger
@@ -32,8 +34,8 @@ POLL_S = 0.02  # the worker also looks for work unprompted, since waiting alone 
 
 
 class ServingNode(LifecycleNode):
-    """Three threads overlap. The executor's callbacks only store messages, under `lock`. The worker asks `next_job`
-    for something to do with them, and hands its result to the sender, which builds and publishes the messages.
+    """The executor's callbacks only store messages, under `lock`, and never wait for work. The worker's thread asks
+    `next_job` for something to do with them, and hands its result to the sender's, which builds and publishes messages.
     """
 
     settings_class: ClassVar[type[Group]]
@@ -51,15 +53,17 @@ class ServingNode(LifecycleNode):
         self._listeners: list[Listener] = []
         self._outputs: list[Output] = []
         self._set_up_fault = ""
-        self._ending = False
+        self._is_set_up = False
+        self._deactivations = 0
+        self.ending = threading.Event()
         # Set-up runs on the worker too: each thread that calls torch gets its own team, and two teams halve the speed.
         self._worker, self._sender = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
-        self._working: Future = self._worker.submit(lambda: None)
         self._sending: Future = self._sender.submit(lambda: None)
 
         declare_settings(self, self.settings_class, self.live_settings)
         self.add_on_set_parameters_callback(self._on_parameters)
         self.create_service(Trigger, "~/trigger", self._on_trigger, callback_group=ReentrantCallbackGroup())
+        self._keep_spinning_while_configuring()
         self._tick_now = self.create_guard_condition(self._tick)
         # Wall time: diagnostics matter most when /clock is what is missing.
         self.steady_clock = rclpy.clock.Clock(clock_type=rclpy.clock.ClockType.STEADY_TIME)
@@ -82,6 +86,9 @@ class ServingNode(LifecycleNode):
 
     def check(self, settings: Any) -> None:
         """Raise InputError for valid settings that this machine cannot serve."""
+
+    def withdraw(self) -> None:
+        """Tell subscribers that the last result no longer holds. Called on the executor, as the node deactivates."""
 
     def trigger_refusal(self) -> str:
         """Why a trigger should fail at once, if it should."""
@@ -141,35 +148,68 @@ class ServingNode(LifecycleNode):
         transitions = (self.trigger_configure, self.trigger_activate)
         return all(transition() == TransitionCallbackReturn.SUCCESS for transition in transitions)
 
+    def _keep_spinning_while_configuring(self) -> None:
+        """rclpy runs each transition inside its service's callback, and a first configure compiles for a minute."""
+        service: Any = next(service for service in self.services if service.srv_type is ChangeState)
+        change_state, one_at_a_time = service.callback, MutuallyExclusiveCallbackGroup()
+
+        def change(request: Any, response: Any) -> Any:
+            with suppress(RuntimeError):  # a transition that this state does not have would end the node
+                return change_state(request, response)
+            return response
+
+        async def on_request(request: Any, response: Any) -> Any:
+            if self.settings is not None:
+                return change(request, response)
+            changed = rclpy.task.Future()
+            threading.Thread(target=lambda: changed.set_result(change(request, response))).start()
+            return await changed
+
+        service.callback, service.callback_group = on_request, one_at_a_time
+        one_at_a_time.add_entity(service)
+
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self._set_up_fault = ""
         try:
             self.settings = self._checked({})
             setting_up = self._worker.submit(self.set_up)
-            while wait([setting_up], TICK_S).not_done:  # in short waits, so that a signal to any thread is noticed
-                pass
+            while wait([setting_up], REPORT_S).not_done:
+                if self.ending.is_set():
+                    return TransitionCallbackReturn.FAILURE
+                if self.executor is None:  # a node that starts itself is not spun yet, so that early calls wait
+                    self._report()
             setting_up.result()
         except Exception as error:  # rclpy would swallow it without a word
             self._set_up_fault = str(error)
             self.get_logger().error(str(error) if isinstance(error, InputError | OSError) else traceback.format_exc())
             self.on_cleanup(state)
             return TransitionCallbackReturn.FAILURE
-        self._set_up_fault = ""
+        self._is_set_up = True
+        self._tick_now.trigger()
         return TransitionCallbackReturn.SUCCESS
 
     def on_activate(self, _state: LifecycleState) -> TransitionCallbackReturn:
+        for output in self._outputs:
+            output.is_muted = False
         self.active = True
-        self._working = self._worker.submit(self._work)
+        self._worker.submit(self._work, self._deactivations)
         return TransitionCallbackReturn.SUCCESS
 
     def on_deactivate(self, _state: LifecycleState) -> TransitionCallbackReturn:
-        self.active = False
-        self._working.result()
-        self._sending.result()
-        self.triggers.fail_all("the node was deactivated")
-        self.triggers.settle()
+        """A job that is under way ends in its own time, unheard."""
+        if self.active:
+            self.active = False
+            self._deactivations += 1
+            self.guarded(self.withdraw)
+        for output in self._outputs:
+            output.mute()
+        with self.lock:
+            self.triggers.fail_all("the node was deactivated")
+            self.triggers.settle()
         return TransitionCallbackReturn.SUCCESS
 
     def on_cleanup(self, _state: LifecycleState) -> TransitionCallbackReturn:
+        self._is_set_up = False
         while self._listeners:
             self._listeners.pop().close()
         while self._outputs:
@@ -182,9 +222,10 @@ class ServingNode(LifecycleNode):
         return self.on_cleanup(state)
 
     def destroy_node(self) -> None:
-        self.active = False
-        self._ending = True
+        self.on_shutdown(LifecycleState("", 0))
         super().destroy_node()
+        # rclpy forgets this one. It holds the middleware's participant, and so that one's files in /dev/shm.
+        self._state_machine.destroy_when_not_in_use()
 
     # On the executor.
 
@@ -214,22 +255,23 @@ class ServingNode(LifecycleNode):
         return response
 
     def _tick(self) -> None:
+        if not self._is_set_up:
+            return
         for listener in self._listeners:
             listener.follow()
+        self.guarded(self.tick)
         for output in self._outputs:
             output.drop_outdated()
-        if self.settings is not None:
-            self.guarded(self.tick)
-            with self.lock:
-                (_, status), _ = self._status()
-                self.triggers.fail_late(self.settings.trigger_timeout, "; ".join([status, *self.trigger_trouble()]))
-                self.triggers.settle()
+        with self.lock:
+            (_, status), _ = self._status()
+            self.triggers.fail_late(self.settings.trigger_timeout, "; ".join([status, *self.trigger_trouble()]))
+            self.triggers.settle()
 
     def _status(self) -> tuple[Health, dict[str, object]]:
         if self._set_up_fault:
             return (DiagnosticStatus.ERROR, self._set_up_fault), {}
         if not self.active:
-            return (DiagnosticStatus.WARN, "not active"), {}
+            return (DiagnosticStatus.WARN, "configuring" if self.settings and not self._is_set_up else "not active"), {}
         with self.lock:
             health, figures = self.health()
         faults = [self.diagnostics.recent_drop, *(listener.fault for listener in self._listeners)]
@@ -244,8 +286,8 @@ class ServingNode(LifecycleNode):
 
     # On the worker.
 
-    def _work(self) -> None:
-        while self.active:
+    def _work(self, deactivations: int) -> None:
+        while deactivations == self._deactivations:
             self.guarded(self._work_once)
 
     def _work_once(self) -> None:
@@ -265,6 +307,6 @@ class ServingNode(LifecycleNode):
             torch.cuda.empty_cache()
             self.diagnostics.drop("out of memory; lower max_objects or samples")
         except Exception as error:
-            if not self._ending:
+            if self.active:  # else what the job needed may have been cleaned up
                 self.diagnostics.drop(f"internal error: {error!r}")
                 self.diagnostics.warn(traceback.format_exc(), kind="traceback")

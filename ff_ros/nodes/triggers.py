@@ -1,7 +1,7 @@
 """Calls to `~/trigger`, which wait for a frame that was taken after them."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,12 +39,17 @@ class Triggers:
                 if masks_stamp >= min(first_stamp, stamp):
                     call.looked.add(camera)
 
-    def take(self, cameras: Iterable[str] = ()) -> list[Call]:
+    def take(self, cameras: Collection[str] = ()) -> list[Call]:
         """The calls for which all these cameras have looked. The taker must give each its outcome."""
         calls = [call for call in self._waiting() if call.looked.issuperset(cameras)]
         for call in calls:
             call.taken = True
         return calls
+
+    def look_again(self) -> None:
+        """What has been seen so far is void."""
+        for call in self._calls:
+            call.taken, call.first_stamps, call.looked = False, {}, set()
 
     def fail_late(self, timeout_s: float, trouble: str) -> None:
         for call in self._calls:

@@ -44,6 +44,13 @@ class Client:
         self.subscriptions[topic] = subscription
         self.until(lambda: self.node.count_publishers(subscription.topic_name))
 
+    def read_late(self, topic, kind):
+        """What a subscriber finds that comes only now."""
+        self.listen(topic, kind, LATCHED)
+        self.pause(0.7)
+        self.node.destroy_subscription(self.subscriptions.pop(topic))
+        return self.heard[topic]
+
     def send(self, sent, qos=5):
         for topic, message in sent.items():
             if topic not in self.publishers:

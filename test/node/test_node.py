@@ -22,6 +22,8 @@ pytest.importorskip("rclpy")
 from client import LATCHED, NAMESPACES, as_cloud, as_depth, as_transforms, instances, running
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import PoseArray, PoseStamped
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState, GetState
 from rcl_interfaces.srv import DescribeParameters
 from rclpy.parameter import Parameter
 from rclpy.qos import qos_profile_sensor_data
@@ -209,10 +211,7 @@ def test_a_trigger_answers_once_from_a_later_frame_with_each_objects_geometry(on
 
 def test_an_answer_can_be_read_afterwards_but_never_an_older_one(on_demand, frame):
     def read_late():
-        on_demand.listen("completion/target/pose", PoseStamped, LATCHED)
-        on_demand.pause(1)
-        on_demand.node.destroy_subscription(on_demand.subscriptions.pop("completion/target/pose"))
-        return [each.header.stamp.sec for each in on_demand.heard["completion/target/pose"]]
+        return [each.header.stamp.sec for each in on_demand.read_late("completion/target/pose", PoseStamped)]
 
     stamp = json.loads(triggered(on_demand, as_depth(frame)).message)["stamp"]
     assert read_late() == read_late() == stamp[:1]
@@ -229,6 +228,42 @@ def test_a_trigger_refuses_frames_from_before_it_and_names_their_age(on_demand, 
     assert abs(float(re.search(r"([\d.]+) s behind the node's clock", answer.message)[1]) - age_s) < 2
 
 
+def test_each_of_two_pending_triggers_refuses_an_old_frame(on_demand, frame):
+    assert on_demand.set("trigger_timeout", 3.0).successful
+    calls = [on_demand.ask("trigger", Trigger) for _ in range(2)]
+    on_demand.pause(0.3)
+    on_demand.send(as_depth(frame.decimated(4), time.time() - 60))
+    on_demand.until(lambda: all(call.done() for call in calls))
+    assert on_demand.set("trigger_timeout", 30).successful
+    assert [call.result().success for call in calls] == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("cause", "words"),
+    [("death", "no input for"), ("freezing", "frozen"), ("reset", "~/reset"), ("deactivation", "not active")],
+)
+def test_results_are_withdrawn_and_the_status_says_why(client, scene, cause, words):
+    rng = np.random.default_rng(0)
+    shots = [depth_only(film(scene, orbit(0), camera_of(160, 120), rng)) for _ in range(4)]
+    client.listen("completion/target/pose", PoseStamped)
+    for shot in shots:
+        assert client.answer(as_depth(shot)).width > 0
+    assert client.set("camera_timeout", 1.0 if cause in ("death", "freezing") else 60.0).successful
+    if cause == "reset":
+        assert client.call("reset", Trigger).success
+    if cause == "deactivation":
+        client.transition("deactivate")
+    camera = client.node.create_timer(0.2, lambda: cause == "freezing" and client.send(as_depth(shots[-1])))
+    client.until(lambda: client.heard["completion/objects"][-1].width == 0)
+    assert client.status(words).level != DiagnosticStatus.OK
+    client.node.destroy_timer(camera)
+    client.node.destroy_subscription(client.subscriptions.pop("completion/target/pose"))
+    assert client.read_late("completion/target/pose", PoseStamped) == []
+    if cause == "deactivation":
+        client.transition("activate")
+    assert client.set("camera_timeout", 3.0).successful
+
+
 def test_the_lifecycle_goes_round_and_keeps_what_was_chosen(on_demand, frame):
     assert "only while unconfigured" in on_demand.set("device", "cuda:0" if torch.cuda.is_available() else "cpu").reason
     pending = on_demand.ask("trigger", Trigger)
@@ -237,7 +272,13 @@ def test_the_lifecycle_goes_round_and_keeps_what_was_chosen(on_demand, frame):
     on_demand.until(pending.done)
     assert (pending.result().success, pending.result().message) == (False, "the node was deactivated")
     assert on_demand.set("device", "cpu").successful
-    on_demand.transition("configure", "activate")
+    assert not on_demand.call("change_state", ChangeState, transition=Transition(id=4)).success  # it is not active
+    configuring = on_demand.ask("change_state", ChangeState, transition=Transition(label="configure"))
+    states = set()
+    while not configuring.done():
+        states.add(on_demand.call("get_state", GetState).current_state.label)
+    assert "configuring" in states
+    on_demand.transition("activate")
     on_demand.pause(1)
     on_demand.send(as_depth(frame))
     on_demand.pause(2)
@@ -343,6 +384,16 @@ def test_two_cameras_share_one_world_and_the_robot_masks_itself(ros, scene):
         assert len(points) > 10_000
         assert np.mean(points[:, 2] > 0.03) < 0.002  # only the table is left
 
+        assert client.set("camera_timeout", 0.5).successful
+        client.pause(0.5)
+        sent = {
+            f"wrist/{role}": each
+            for role, each in as_depth(film(scene, poses["wrist"], camera_of(), None), 10.5, "wrist").items()
+        }
+        assert "overhead/depth" in " ".join(json.loads(triggered(client, sent).message)["notes"])
+        client.send({"robot_description": String(data=urdf[:-20])}, LATCHED)
+        assert client.status("the robot is not masked").level == DiagnosticStatus.ERROR
+
 
 def test_the_node_and_bag_replay_agree(client, frame, tmp_path):
     assert client.call("reset", Trigger).success
@@ -386,8 +437,12 @@ def test_results_wait_for_their_transform_and_the_arm_is_left_out(ros, frame, sc
         ]
         assert [score > 0.8 for score in scores] == [True, True, False, True, True]
         assert instances(client.heard["completion/samples"][0]).keys() == instances(answer).keys()
+        open_files = [path.resolve() for path in Path(f"/proc/{client.process.pid}/fd").iterdir()]
+        segments = [str(path)[:-3] for path in open_files if re.fullmatch(r"fast\w+_[0-9a-f]{16}_el", path.name)]
         client.process.send_signal(signal.SIGINT)
         assert client.process.wait(20) == 0
+        assert segments
+        assert not any(Path(name).exists() for name in segments)
 
 
 def test_detections_carry_ids_labels_and_boxes(client, frame):
@@ -449,21 +504,3 @@ def test_a_signal_during_imports_or_the_first_compile_ends_the_node_quickly_and_
         process.send_signal(number)
         assert b"Traceback" not in process.communicate(timeout=4)[1]
     assert process.returncode == 0
-
-
-def test_an_interrupt_that_rclpy_turns_into_another_error_ends_the_node_quietly(ros, tmp_path):
-    (tmp_path / "interrupted.py").write_text(
-        "import signal\n"
-        "from rclpy.node import Node\n"
-        "class Interrupted(Node):\n"
-        "    def __init__(self):\n"
-        "        super().__init__('interrupted')\n"
-        "    def autostart(self):\n"
-        "        try:\n"
-        "            signal.raise_signal(signal.SIGINT)\n"
-        "        except KeyboardInterrupt:\n"
-        "            raise RuntimeError('unable to convert') from None\n"
-    )
-    script = "from ff_ros.nodes.process import run_node; run_node('interrupted:Interrupted', '')"
-    ended = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=60)
-    assert (ended.returncode, "Traceback" in ended.stderr) == (0, False)

@@ -37,7 +37,21 @@ def test_a_stamp_of_zero_takes_the_latest_time_that_the_whole_chain_has(tree):
 def test_a_restarted_clock_keeps_what_came_since_and_nothing_from_before(tree):
     tree.add("base", "hand", at(7), 99.9)
     tree.add("base", "hand", at(9), 100.1)
-    tree.forget_after(100.5)
+    tree.follow_restart(100.0)
     assert tree.lookup("base", "hand", 100.0)[0, 3] == pytest.approx(8)
     with pytest.raises(MissingTransform):
         tree.lookup("base", "hand", 101.0)
+
+
+def test_a_late_frame_restarts_nothing(tree):
+    tree.add("base", "hand", at(0.4), 100.4)
+    tree.follow_restart(100.4)
+    assert tree.lookup("base", "hand", 101.5)[0, 3] == 1.5
+
+
+def test_frames_that_fall_silent_go_unless_they_were_asked_for(tree):
+    tree.lookup("base", "hand", 101.0)
+    for second in range(1000):
+        tree.add("base", f"thing_{second}", at(0), 100.0 + second, now=second)
+    assert len(tree.frames) < 50
+    assert tree.lookup("base", "hand", 101.0)[0, 3] == 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -52,35 +52,40 @@ class Topic:
     sample: Any = None  # the first readable message of a sensor topic
 
 
+@dataclass
+class Tree:
+    """What a TF topic and its `_static` twin say about their frames."""
+
+    static: dict[str, Any] = field(default_factory=dict)  # each child's last transform
+    moving_parents: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def parents(self) -> dict[str, str]:
+        return {child: link.header.frame_id.lstrip("/") for child, link in self.static.items()} | self.moving_parents
+
+
 class Recording:
     """Messages in the order received. Making one reads it through once, for its topics and transforms."""
 
     def __init__(self, name: str, records: Callable[[], Iterable[Record]]) -> None:
         self.name, self.records = name, records
         self.topics: dict[str, Topic] = {}
-        self.static_transforms: list[Any] = []
-        self.moving_parents: dict[str, str] = {}
+        self.trees: dict[str, Tree] = {}  # by TF topic, less any `_static`
         for record in records():
             topic = self.topics.setdefault(record.topic, Topic(record.kind))
             topic.count += 1
             with suppress(InputError):  # replay counts it
                 self._survey(record, topic)
 
-    @property
-    def parents(self) -> dict[str, str]:
-        """Each TF frame's parent."""
-        return _parents_in(self.static_transforms) | self.moving_parents
-
     def _survey(self, record: Record, topic: Topic) -> None:
         if record.kind in SENSOR_KINDS or realsense_viewer.DECLARATIONS.fullmatch(record.topic):
             topic.sample = topic.sample or message_of(record)
-        elif record.kind == TRANSFORMS and record.topic.endswith("tf_static"):
-            fresh = message_of(record).transforms
-            replaced = {each.child_frame_id for each in fresh}
-            kept = [each for each in self.static_transforms if each.child_frame_id not in replaced]
-            self.static_transforms = kept + fresh
-        elif record.kind == TRANSFORMS and topic.count <= TREE_MESSAGES:
-            self.moving_parents |= _parents_in(message_of(record).transforms)
+        elif record.kind == TRANSFORMS:
+            tree = self.trees.setdefault(record.topic.removesuffix("_static"), Tree())
+            if record.topic.endswith("_static"):
+                tree.static |= _by_child(record)
+            elif topic.count <= TREE_MESSAGES:
+                tree.moving_parents |= Tree(_by_child(record)).parents
 
 
 class Bag(Recording):
@@ -107,8 +112,8 @@ class Bag(Recording):
                 self.damage[file.name] = f"{file.name} is cut off or damaged after {count} messages ({reason})"
 
 
-def _parents_in(transforms: list[Any]) -> dict[str, str]:
-    return {each.child_frame_id.lstrip("/"): each.header.frame_id.lstrip("/") for each in transforms}
+def _by_child(record: Record) -> dict[str, Any]:
+    return {link.child_frame_id.lstrip("/"): link for link in message_of(record).transforms}
 
 
 def _files_of(path: Path) -> list[Path]:

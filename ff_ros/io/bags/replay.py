@@ -13,11 +13,12 @@ from ff_ros.geometry.camera import Camera
 from ff_ros.geometry.frame import Frame
 from ff_ros.io.bags import realsense_viewer
 from ff_ros.io.bags.bag import Recording, bag_messages, message_of
-from ff_ros.io.bags.topics import choose_topics, fixed_frame
+from ff_ros.io.bags.topics import choose_topics
+from ff_ros.io.bags.transforms import choose_transforms
 from ff_ros.io.robot.from_bag import robot_of_bag
 from ff_ros.io.ros.bundle import Bundle, frame_id_of
 from ff_ros.io.ros.images import decode_depth
-from ff_ros.io.ros.roles import MAIN_ROLES, MASK_ROLES, TRANSFORMS
+from ff_ros.io.ros.roles import MAIN_ROLES, MASK_ROLES
 from ff_ros.io.ros.stream import FrameStream
 from ff_ros.runtime.drops import Drops
 from ff_ros.settings import StreamSettings
@@ -36,19 +37,24 @@ class Replay(Generic[R]):
         self.bag = bag
         self.drops, self._notes = Drops(), Drops()
         self.topics, notes = choose_topics(bag, given, calibrated=bool(intrinsics))
-        for note in notes:
-            self.note(note)
         self.main_topic = self.topics.get("depth") or self.topics["points"]
         self.count = bag.topics[self.main_topic].count
         samples = {name: topic.sample for name, topic in bag.topics.items() if topic.sample is not None}
+        self.sensor = frame_id_of(samples[self.main_topic]) if self.main_topic in samples else ""
+        self.tf = choose_transforms(bag, self.main_topic, settings.tf_topic)
+        for note in notes + self.tf.notes:
+            self.note(note)
         found = {
-            "target_frame": settings.target_frame or fixed_frame(bag, self.main_topic),
+            "target_frame": settings.target_frame or self.tf.fixed_frame(self.sensor),
             "depth_scale": settings.depth_scale or realsense_viewer.depth_unit(samples, self.main_topic),
         }
         self.settings = settings.model_copy(update=found)
         self.stream = FrameStream(self.settings, self.topics, self._drop)
         self.stream.required = self.topics.keys() & MASK_ROLES
-        self.stream.robot = robot_of_bag(bag, self.settings)
+        self.stream.robot = robot_of_bag(bag, self.main_topic, self.settings)
+        self.robot_faults = self.stream.robot.faults if self.stream.robot else []
+        for fault in self.robot_faults:
+            self.note(fault)
         self._add_lasting_messages(samples, intrinsics)
 
     @property
@@ -74,7 +80,7 @@ class Replay(Generic[R]):
 
     def _add_lasting_messages(self, samples: Mapping[str, Any], intrinsics: tuple[float, ...]) -> None:
         """Static transforms and calibration count from the start, however late they were recorded."""
-        self.stream.add("tf_static", SimpleNamespace(transforms=self.bag.static_transforms), 0)
+        self.stream.add("tf_static", SimpleNamespace(transforms=self.tf.tree.static.values()), 0)
         for role in self.topics.keys() & {"camera_info", "color_info"}:
             if self.topics[role] in samples:
                 self.stream.add(role, samples[self.topics[role]], 0)
@@ -89,7 +95,7 @@ class Replay(Generic[R]):
     def _bundles(self) -> Iterator[Bundle]:
         for record in self.bag.records():
             roles = [role for role, topic in self.topics.items() if topic == record.topic]
-            if record.kind == TRANSFORMS and not record.topic.endswith("tf_static"):
+            if record.topic in self.tf.topics:
                 roles = ["tf"]
             while bundle := self.stream.take_oldest(record.time - WAIT_S):
                 yield bundle

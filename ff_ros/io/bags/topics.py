@@ -19,7 +19,6 @@ NOT_DEPTH = re.compile(
 )
 COLOR_NAME = re.compile(r"(?<![a-z])(colou?r|rgb)/")
 TRANSPORT = re.compile(r"/(compressed|compressedDepth|zstd)$")
-FIXED_FRAMES = ("odom", "world")  # REP 105: map may jump
 
 
 def choose_topics(
@@ -78,19 +77,10 @@ def fragments_topic(recording: Recording, given: str | None) -> str | None:
     return None
 
 
-def frames_above(recording: Recording, topic: str) -> list[str]:
-    """The topic's TF frame and its ancestors, up to a fixed frame or the root."""
-    parents, sample = recording.parents, recording.topics[topic].sample
-    chain = [frame_id_of(sample) if sample else ""]
-    while chain[-1] not in FIXED_FRAMES and parents.get(chain[-1], chain[0]) not in chain:
-        chain.append(parents[chain[-1]])
-    return chain
-
-
-def fixed_frame(recording: Recording, topic: str) -> str:
-    """A frame in which a moving sensor's pose is recorded, or "" if the recording shows no motion."""
-    chain = frames_above(recording, topic)
-    return chain[-1] if recording.moving_parents.keys() & chain[:-1] else ""
+def nearness(name: str, topic: str) -> tuple[int, int]:
+    """How well one topic's namespace suits another topic: what they share, then how little else it has."""
+    shared = len(PurePosixPath(posixpath.commonpath([f"/{name}", f"/{topic}"])).parts)
+    return shared, shared - len(PurePosixPath(f"/{name.lstrip('/')}").parts)
 
 
 def _has_instances(cloud: Any) -> bool:
@@ -153,8 +143,7 @@ def _closest(recording: Recording, topic: str, candidates: list[str]) -> list[st
 
     def closeness(name: str) -> tuple[int, bool]:
         samples = [recording.topics[each].sample for each in (name, topic)]
-        shared = PurePosixPath(posixpath.commonpath([f"/{name}", f"/{topic}"])).parts
-        return len(shared), all(samples) and frame_id_of(samples[0]) == frame_id_of(samples[1])
+        return nearness(name, topic)[0], all(samples) and frame_id_of(samples[0]) == frame_id_of(samples[1])
 
     best = max(map(closeness, candidates), default=None)
     return [name for name in candidates if closeness(name) == best]

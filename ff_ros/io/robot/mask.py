@@ -6,6 +6,7 @@ one behind it. A pixel with no depth is the robot's if its ray meets a link.
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,6 +21,7 @@ from ff_ros.errors import InputError
 from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.transform_tree import MissingTransform, TransformTree
 from ff_ros.geometry.transforms import apply, rigid
+from ff_ros.io.robot.cell import cell_links
 from ff_ros.runtime.jit import njit
 
 if TYPE_CHECKING:
@@ -28,7 +30,6 @@ if TYPE_CHECKING:
 FINEST_CELL_M = 0.003
 MOST_CELLS = 400_000  # of one link's grid
 SAMPLES_A_CELL = 8  # on its surface, so that no cell is missed
-FURNITURE_M = 0.4  # a link that never moves and is this wide in two directions is the cell's table or wall
 TRANSFORM_WAIT_S = 1.0  # joint states this near a frame's stamp are about to reach it
 EDGE_PIXELS = 2  # a sensor smears an edge over so many, at depths between the arm and what lies behind
 
@@ -42,36 +43,59 @@ class _DistanceGrid:
 
 class RobotMask:
     def __init__(self, links: Sequence["Link"], padding: float, faults: Sequence[str] = ()) -> None:
-        self.notes = list(faults)  # about the last frame
+        self.faults = list(faults)  # of the description
+        self.notes: list[str] = []  # about the last frame
         self.masked_links = 0  # in the last frame
         self.patient_until = -math.inf  # monotonic time; until then, frames wait for links that TF has yet to name
-        self._faults, self._padding = list(faults), padding
-        self._grids = {link.name: _distance_grid(link, padding) for link in links if not _is_furniture(link)}
+        self._padding = padding
+        self._grids = {link.name: _distance_grid(link, padding) for link in links}
+        self._cell = cell_links(links)
 
-    def posed(self, transforms: TransformTree, sensor: str, stamp: float) -> Callable[[Frame], Frame]:
-        """A function that adds the robot to the `exclusion` of this stamp's frame. Raises while TF is about to come."""
+    def posed(self, transforms: TransformTree, sensor: str, stamp: float, prefix: str = "") -> Callable[[Frame], Frame]:
+        """A function that adds the robot to the `exclusion` of this stamp's frame. Raises while TF is about to come.
+
+        A link's TF frame is its name after `prefix`.
+        """
         poses, absent, offset_s = {}, [], 0.0
+        prefix = prefix.lstrip("/") or self._prefix_in(transforms, sensor)
         for name in self._grids:
+            frame = prefix + name
+            if name in self._cell and not _is_driven(transforms, frame):
+                continue
             try:
-                latest = transforms.latest(sensor, name)
+                latest = transforms.latest(sensor, frame)
             except MissingTransform:
                 if time.monotonic() < self.patient_until:
                     raise
-                absent.append(name)
+                absent.append(frame)
                 continue
             try:
-                poses[name] = transforms.lookup(sensor, name, stamp)
+                poses[name] = transforms.lookup(sensor, frame, stamp)
             except MissingTransform:
                 if abs(stamp - latest) < TRANSFORM_WAIT_S:
                     raise
-                poses[name], offset_s = transforms.lookup(sensor, name, 0.0), stamp - latest
+                poses[name], offset_s = transforms.lookup(sensor, frame, 0.0), stamp - latest
 
-        self.masked_links, self.notes = len(poses), list(self._faults)
+        self.masked_links, self.notes = len(poses), []
         if absent:
-            self.notes.append(f"these links are not masked, as TF does not join them to {sensor}: {', '.join(absent)}")
+            advice = "" if poses else "; if their frames have a prefix, set frame_prefix"
+            self.notes.append(
+                f"these links are not masked, as TF does not join them to {sensor}: {', '.join(absent)}{advice}"
+            )
         if offset_s:
             self.notes.append(f"the robot is masked where TF last had it, {abs(offset_s):.0f} s from the frame's stamp")
         return partial(self._masked, poses)
+
+    def _prefix_in(self, transforms: TransformTree, sensor: str) -> str:
+        """The namespace in which TF has most of the links, or the camera's own among equals. Empty if in doubt."""
+        counts = Counter(
+            frame[:start]
+            for frame in transforms.frames
+            for start in [0, *(index + 1 for index, letter in enumerate(frame) if letter == "/")]
+            if frame[start:] in self._grids
+        )
+        best = [prefix for prefix, count in counts.items() if count == max(counts.values())]
+        return best[0] if len(best) == 1 else max(filter(sensor.startswith, best), key=len, default="")
 
     def _masked(self, sensor_from_links: dict[str, np.ndarray], frame: Frame) -> Frame:
         camera, mask = frame.camera, np.zeros(frame.depth.shape, bool)
@@ -109,9 +133,9 @@ def _robot_of(urdf: bytes, folder: Path | None, padding: float) -> RobotMask:
     return RobotMask(links, padding, faults)
 
 
-def _is_furniture(link: "Link") -> bool:
-    """Masking a table would take the support away, and the feet of all that stands on it."""
-    return not link.moves and np.sort(np.ptp(link.mesh.vertices, axis=0))[1] > FURNITURE_M
+def _is_driven(transforms: TransformTree, frame: str) -> bool:
+    """Whether it hangs from `odom`, as REP 105 has a mobile robot do. Then its deck is no table."""
+    return any(name.split("/")[-1] == "odom" for name in transforms.ancestry(frame))
 
 
 def _distance_grid(link: "Link", padding: float) -> _DistanceGrid:

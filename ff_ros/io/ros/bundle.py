@@ -13,9 +13,11 @@ from ff_ros.geometry.imaging.cloud_frame import frame_from_cloud
 from ff_ros.geometry.imaging.lens import rectifying_pixels, registering_pixels, resampled
 from ff_ros.geometry.transforms import apply
 from ff_ros.io.checks import calibration_notes, unit_notes
+from ff_ros.io.ros.axes import BODY_FROM_OPTICAL, AxesEvidence
 from ff_ros.io.ros.calibration import image_shape_of, lens_of
 from ff_ros.io.ros.clouds import colors_of, columns_of, decode_cloud
 from ff_ros.io.ros.color import decode_color
+from ff_ros.io.ros.freezing import Exposure
 from ff_ros.io.ros.images import decode_depth, decode_labels, is_compressed
 from ff_ros.io.ros.roles import MASK_ROLES
 
@@ -49,8 +51,11 @@ class Bundle:
     role: str  # of the main message: "depth" or "points"
     message: Any
     arrived: float
+    exposure: Exposure
     beside: dict[str, Any] = field(default_factory=dict)  # the messages of the other roles
     rectified: frozenset[str] = frozenset()  # the roles whose images are
+    has_body_axes: bool = False  # of the depth image's frame
+    axes_evidence: AxesEvidence | None = None  # where the image itself must tell that
     depth_scale: float = 0.0  # metres in one unit, or 0 for ROS's convention
     viewpoint: tuple[float, ...] = ()
     moved_from: tuple[str, np.ndarray] | None = None  # for a moved cloud, its sensor's frame and that frame's pose
@@ -105,7 +110,19 @@ class Bundle:
             )
         raw_pixels = rectifying_pixels(lens) if lens.distorts else None
         straight = depth if raw_pixels is None else resampled(depth, raw_pixels)
-        return _Geometry(frame_from_depth(straight, lens.camera, self.depth_scale), depth.shape, raw_pixels)
+        frame = frame_from_depth(straight, lens.camera, self.depth_scale)
+        return _Geometry(self._in_own_axes(frame), depth.shape, raw_pixels)
+
+    def _in_own_axes(self, frame: Frame) -> Frame:
+        if self.axes_evidence and self.world_from_sensor is not None:
+            self.axes_evidence.add(frame, self.world_from_sensor)
+            self.has_body_axes = self.axes_evidence.says_body
+            if self.has_body_axes:
+                self.notes.append(
+                    f"the depth's frame {frame_id_of(self.message)!r} is taken to have x forward, since nothing would"
+                    " be level if it were optical. Stamp it with an optical frame, or set depth_axes to body or optical"
+                )
+        return replace(frame, sensor_from_optical=BODY_FROM_OPTICAL) if self.has_body_axes else frame
 
     def _cloud(self) -> _Geometry:
         table = decode_cloud(self.message)
@@ -131,7 +148,10 @@ class Bundle:
         if self.color_from_sensor is None:
             raise InputError(f"registering the {role} image needs a transform from {own} to {other} on /tf_static")
         frame = geometry.frame
-        points = apply(self.color_from_sensor @ frame.sensor_from_optical, frame.points)
+        color_from_optical = self.color_from_sensor @ frame.sensor_from_optical
+        if self.has_body_axes and "optical" not in other:  # one simulator names both frames in the same way
+            color_from_optical = BODY_FROM_OPTICAL.T @ color_from_optical
+        points = apply(color_from_optical, frame.points)
         lens = lens_of(self.beside["color_info"], shape, "color" in self.rectified)
         return registering_pixels(points * (frame.depth[..., None] > 0), lens)
 

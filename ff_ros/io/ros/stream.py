@@ -13,7 +13,9 @@ from ff_ros.geometry.box import Box
 from ff_ros.geometry.transform_tree import JUMP_BACK_S, MissingTransform, TransformTree
 from ff_ros.geometry.transforms import from_xyzw, rigid
 from ff_ros.io.robot.mask import RobotMask
+from ff_ros.io.ros.axes import BODY_FROM_OPTICAL, AxesEvidence
 from ff_ros.io.ros.bundle import Bundle, check_layout, frame_id_of, seconds_of
+from ff_ros.io.ros.freezing import Exposures
 from ff_ros.io.ros.roles import HALF_A_FRAME_S, MAIN_ROLES, SLOP_S
 from ff_ros.settings import StreamSettings
 
@@ -21,6 +23,7 @@ GRACE_S = 0.3  # for a companion that usually comes with the depth
 MOST_HELD = 150  # messages of one role: 5 s at 30 Hz
 MOST_BYTES = 100_000_000  # of one role's held messages
 SAME_CAMERA_S = 0.1  # a cloud this near in time to a stream of depth is that depth again
+SETTLE_S = 1.0  # at the start, queued messages arrive in bursts, which say nothing about their clocks
 OTHER_CLOCK_S = 2.0  # stamps that arrive together, but differ by more, are not explained by latency
 QUATERNION_SLACK = 0.05  # from unit length
 
@@ -37,7 +40,13 @@ class FrameStream:
         self._held: dict[str, deque[tuple[float, Any]]] = defaultdict(deque)
         self._last_taken: dict[str, float] = {}
         self._stamp = -np.inf
-        self._had_pose = False
+        self._lead = 0.0  # the latest frame's stamp less the time of its arrival
+        self._first_arrived = np.inf
+        self._exposures = {role: Exposures(role) for role in MAIN_ROLES}
+        self._axes_evidence = AxesEvidence()
+        self._other_clock = ""  # why the camera is served in its own frame, once it is
+        self.needs_pose = False  # the results are in the target frame, and must stay there
+        self.frozen = ""  # why the latest frame is no new one
         self._depth_stamps: deque[float] = deque(maxlen=3)
         self.required: set[str] = set()  # roles that a frame must wait for, beyond what its geometry needs
         self.skipped = 0  # frames passed over for newer ones
@@ -63,7 +72,7 @@ class FrameStream:
         for index in reversed(range(len(self._pending))):
             bundle = self._pending[index]
             try:
-                self._gather(bundle)
+                self._gather(bundle, now)
             except InputError as error:
                 self.waiting_for = str(error)
                 continue
@@ -83,7 +92,7 @@ class FrameStream:
         while self._pending and self._pending[0].arrived <= arrived_by:
             bundle = self._pending.popleft()
             try:
-                self._gather(bundle)
+                self._gather(bundle, np.inf)
                 return bundle
             except InputError as error:
                 self._dropped(str(error))
@@ -116,11 +125,13 @@ class FrameStream:
             self._depth_stamps.append(stamp)
         elif role == "points" and len(self._depth_stamps) == 3 and abs(stamp - self._depth_stamps[-1]) < SAME_CAMERA_S:
             return  # a camera that streams both is served from its depth
+        bundle = Bundle(role, message, now, self._exposures[role].add(message, stamp))
+        self.frozen = self._frozen(bundle, min(self._stamp, stamp))  # TF may not have reached this stamp yet
         if stamp < self._stamp - JUMP_BACK_S:
             self.clear()
-            self.transforms.forget_after(stamp + JUMP_BACK_S)
-        self._stamp = stamp
-        self._pending.append(Bundle(role, message, now))
+        self.transforms.follow_restart(stamp)
+        self._stamp, self._lead, self._first_arrived = stamp, stamp - now, min(self._first_arrived, now)
+        self._pending.append(bundle)
         while len(self._pending) > _room_for(message):
             self._pending.popleft()
             if self.waiting_for:
@@ -128,27 +139,33 @@ class FrameStream:
             else:
                 self.skipped += 1
 
-    def _add_transforms(self, message: Any, static: bool, now: float) -> None:
-        for each in message.transforms:
-            turn, shift = each.transform.rotation, each.transform.translation
-            numbers = np.array([turn.x, turn.y, turn.z, turn.w, shift.x, shift.y, shift.z])
-            if not np.isfinite(numbers).all() or abs(np.linalg.norm(numbers[:4]) - 1) > QUATERNION_SLACK:
-                continue  # as tf2 does
-            stamp = None if static else seconds_of(each)
-            self.transforms.add(each.header.frame_id, each.child_frame_id, from_xyzw(numbers[:4], numbers[4:]), stamp)
-            if stamp:
-                self.transforms.leads[each.child_frame_id] = stamp - now
+    def _frozen(self, bundle: Bundle, stamp: float) -> str:
+        sensor, exposure = frame_id_of(bundle.message), bundle.exposure
+        if self.settings.target_frame:
+            exposure.check_motion(self.transforms, self.settings.target_frame, sensor, stamp)
+        return exposure.fault and f"the camera on {self._topics.get(bundle.role, sensor)} is frozen: {exposure.fault}"
 
-    def _gather(self, bundle: Bundle) -> None:
+    def _add_transforms(self, message: Any, static: bool, now: float) -> None:
+        for link in message.transforms:
+            rotation, translation = link.transform.rotation, link.transform.translation
+            xyzw, xyz = (rotation.x, rotation.y, rotation.z, rotation.w), (translation.x, translation.y, translation.z)
+            if np.isfinite(xyz).all() and abs(np.linalg.norm(xyzw) - 1) <= QUATERNION_SLACK:  # as tf2 asks
+                stamp = None if static else seconds_of(link)
+                self.transforms.add(link.header.frame_id, link.child_frame_id, from_xyzw(xyzw, xyz), stamp, now)
+
+    def _gather(self, bundle: Bundle, now: float) -> None:
         """Fill in the bundle, or raise what it lacks."""
         settings, sensor, stamp = self.settings, frame_id_of(bundle.message), seconds_of(bundle.message)
+        if frozen := self._frozen(bundle, stamp):
+            raise InputError(frozen)
         bundle.notes = []
         self._attach_companions(bundle)
         if settings.target_frame:
-            self._attach_pose(bundle)
+            self._attach_pose(bundle, now)
+        self._attach_axes(bundle)
         bundle.excluded_boxes = tuple(self._excluded_box(text, sensor, stamp) for text in settings.exclude)
         if self.robot:
-            bundle.mask_robot = self.robot.posed(self.transforms, sensor, stamp)
+            bundle.mask_robot = self.robot.posed(self.transforms, sensor, stamp, settings.frame_prefix)
         if "color_info" in bundle.beside:
             color_frame = frame_id_of(bundle.beside["color_info"])
             with suppress(MissingTransform):  # decoding says so, if colour turns out to need it
@@ -180,25 +197,42 @@ class FrameStream:
             if role == "color" and nearest is not None and bundle.role == "depth":
                 bundle.notes.append(f"colour is left out: {missing}")
 
-    def _attach_pose(self, bundle: Bundle) -> None:
-        """A camera whose clock is not TF's has no pose at any of its stamps, so it is served in its own frame."""
-        target, stamp = self.settings.target_frame, seconds_of(bundle.message)
-        offsets = (stamp - bundle.arrived - lead for lead in self.transforms.leads.values())
-        offset = min(offsets, key=abs, default=0.0) if stamp else 0.0
-        clocks = f"the camera's clock is {abs(offset):.1f} s {'ahead of' if offset > 0 else 'behind'} that of /tf"
-        try:
-            bundle.world_from_sensor = self.transforms.lookup(target, frame_id_of(bundle.message), stamp)
-            self._had_pose = True
-        except MissingTransform as error:
-            if abs(offset) < OTHER_CLOCK_S:
-                raise
-            # A workspace, and objects that are already known, are in the target frame.
-            if self._had_pose or self.settings.workspace:
-                raise MissingTransform(f"{error}; {clocks}") from error
-            bundle.notes.append(
-                f"results are in the camera's frame, not in the target_frame {target}: {clocks}."
-                " Have its driver stamp with the host's time"
-            )
+    def _attach_pose(self, bundle: Bundle, now: float) -> None:
+        """A camera whose clock is not TF's has no pose at any of its stamps, so it is served in its own frame.
+
+        The first frame that is served decides, since a consumer must never find results in another frame than before.
+        """
+        target, sensor, stamp = self.settings.target_frame, frame_id_of(bundle.message), seconds_of(bundle.message)
+        if not self._other_clock:
+            try:
+                bundle.world_from_sensor = self.transforms.lookup(target, sensor, stamp)
+                self.needs_pose = True
+                return
+            except MissingTransform as error:
+                offset = max((self._lead - lead for lead in self.transforms.leads(target, sensor)), key=abs)
+                if not stamp or abs(offset) < OTHER_CLOCK_S:
+                    raise
+                side = "ahead of" if offset > 0 else "behind"
+                clocks = f"the camera's clock is {abs(offset):.1f} s {side} that of TF"
+                if self.needs_pose or self.settings.workspace or now - self._first_arrived < SETTLE_S:
+                    raise MissingTransform(f"{error}; {clocks}") from error
+                self._other_clock = clocks
+        if self.settings.workspace:
+            raise MissingTransform(f"the workspace is in {target}, but {self._other_clock}")
+        bundle.notes.append(
+            f"results are in the camera's frame, not in the target_frame {target}: {self._other_clock}."
+            " Have its driver stamp with the host's time, and start again"
+        )
+
+    def _attach_axes(self, bundle: Bundle) -> None:
+        choice, sensor, target = self.settings.depth_axes, frame_id_of(bundle.message), self.settings.target_frame
+        if bundle.role != "depth" or choice != "auto" or "optical" in sensor:
+            bundle.has_body_axes = bundle.role == "depth" and choice == "body"
+            return
+        rotations = [pose[:3, :3] for pose in self.transforms.static_children(sensor)]
+        bundle.has_body_axes = any(np.allclose(each, BODY_FROM_OPTICAL[:3, :3], atol=0.01) for each in rotations)
+        if not bundle.has_body_axes and target != sensor and "optical" not in target:  # else its z is not up
+            bundle.axes_evidence = self._axes_evidence
 
     def _is_rectified(self, role: str) -> bool:
         if role == "depth" and self.settings.lens != "auto":

@@ -41,6 +41,12 @@ class AssemblyNode(ServingNode):
         self._input = self.listen("fragments", CLOUD, self._store)
         self.get_logger().info(f"ready on {self._assembler.device}")
 
+    def withdraw(self) -> None:
+        if self._latest is not None:
+            self._solved = []
+            self._results.withdraw(self._latest.header)
+        self._latest = None
+
     def _store(self, message: PointCloud2) -> None:
         self._latest = message
         self._unread = True

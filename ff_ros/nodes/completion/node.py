@@ -20,11 +20,11 @@ from ff_ros.io.ros.outputs.answer import Answer
 from ff_ros.io.ros.outputs.obstacles import Obstacles
 from ff_ros.io.ros.outputs.planning_scene import SceneMirror
 from ff_ros.io.ros.outputs.target import choose_target
-from ff_ros.io.ros.outputs.topics import TOPICS
 from ff_ros.io.ros.roles import TRANSFORMS
 from ff_ros.nodes.completion.cameras import CameraInput, Cameras, needs_transforms
 from ff_ros.nodes.completion.moveit import MoveGroup
 from ff_ros.nodes.completion.prefetch import Prefetcher
+from ff_ros.nodes.completion.results import ResultTopics
 from ff_ros.nodes.completion.robot import RobotDescription
 from ff_ros.nodes.diagnostics import Health
 from ff_ros.nodes.messages import message_class, messages
@@ -37,14 +37,14 @@ from ff_ros.runtime.pretrained import require
 from ff_ros.settings import NodeSettings
 from ff_ros.warm_up import warm_up
 
-TF_QUEUE = 10
-LIVE_INPUT_SETTINGS = ("depth_scale", "viewpoint", "lens", "exclude")
+LIVE_INPUT_SETTINGS = ("depth_scale", "viewpoint", "lens", "depth_axes", "exclude")
 
 
 class _Decoded(NamedTuple):
     camera: CameraInput
     bundle: Bundle
     frame: Frame
+    epoch: int  # of the results, when the frame was taken
 
 
 class CompletionNode(ServingNode):
@@ -54,6 +54,7 @@ class CompletionNode(ServingNode):
         *LIVE_INPUT_SETTINGS,
         "streaming",
         "target_id",
+        "camera_timeout",
         "trigger_timeout",
         "padding",
         "gripper",
@@ -77,8 +78,8 @@ class CompletionNode(ServingNode):
             raise InputError("target_frame, sensor_frame and exclude need tf2_msgs, which is not installed")
 
     def set_up(self) -> None:
-        self._pipeline = Pipeline(self.settings, live=True)
         self._pipeline_settings = self.settings
+        self._pipeline = Pipeline(self._pipeline_settings, live=True)
         self._warm_up()
         self._target_id = 0
         self._figures: dict[str, object] = {}
@@ -86,10 +87,7 @@ class CompletionNode(ServingNode):
 
         self._cameras = Cameras(self)
         self._robot = RobotDescription(self, self._cameras)
-        self._topics = {
-            name: self.advertise(name, topic.kind, TF_QUEUE if name == "/tf" else None)
-            for name, topic in TOPICS.items()
-        }
+        self._results = ResultTopics(self, self._cameras.tf_topic)
         for namespace in self._moveit_namespaces():
             mirror = self._mirrors.setdefault(namespace, SceneMirror(f"{self.prefix}ff_ros_"))
             mirror.inherit_all()
@@ -109,6 +107,9 @@ class CompletionNode(ServingNode):
         with self.lock:
             self._cameras.clear()
         return super().on_activate(state)
+
+    def withdraw(self) -> None:
+        self._results.withdraw("the node was deactivated")
 
     def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
         while self._move_groups:
@@ -135,15 +136,16 @@ class CompletionNode(ServingNode):
         taken = self._take()
         return (lambda: self._complete(self._decode(*taken))) if taken else None
 
-    def _take(self) -> tuple[CameraInput, Bundle] | None:
+    def _take(self) -> tuple[CameraInput, Bundle, int] | None:
         with self.lock:
-            if self.settings is None or self._robot.is_expected:
+            if not self.active or self._robot.is_expected:
                 return None
             self._cameras.configure(self.settings)
-            return self._cameras.take(self._needs_color)
+            taken = self._cameras.take(self._needs_color)
+            return taken and (*taken, self._results.epoch)
 
-    def _decode(self, camera: CameraInput, bundle: Bundle) -> _Decoded:
-        return _Decoded(camera, bundle, bundle.decode(self._needs_color))
+    def _decode(self, camera: CameraInput, bundle: Bundle, epoch: int) -> _Decoded:
+        return _Decoded(camera, bundle, bundle.decode(self._needs_color), epoch)
 
     def _take_and_decode(self) -> _Decoded | None:
         taken = self._take()
@@ -160,9 +162,9 @@ class CompletionNode(ServingNode):
             self._pipeline.reset()  # the frames so far took the arm for an object
 
     def _complete(self, decoded: _Decoded | None) -> None:
-        if decoded is None:
+        if decoded is None or decoded.epoch != self._results.epoch:
             return
-        camera, bundle, frame = decoded
+        camera, bundle, frame, epoch = decoded
         settings = self._bring_pipeline_up_to_date()
         with self._prefetcher.meanwhile():
             result = self._pipeline.update(frame)
@@ -173,10 +175,12 @@ class CompletionNode(ServingNode):
         camera.served_at = time.monotonic()
         answer = self._answer_of(result, bundle, settings)
         with self.lock:
+            if epoch != self._results.epoch:
+                return
             self.triggers.note_frame(camera.name, bundle.arrived, result.frame.stamp, result.masks_stamp)
-            calls = self.triggers.take(each.name for each in self._cameras.all if each.is_live or each is camera)
+            calls = self.triggers.take({camera.name, *(other.name for other in self._cameras.all if other.is_live)})
         if self.settings.streaming or calls:
-            self.hand_to_sender(partial(self._send, answer, calls, bundle.arrived))
+            self.hand_to_sender(partial(self._send, answer, calls, bundle.arrived, epoch))
 
     def _bring_pipeline_up_to_date(self) -> NodeSettings:
         settings = self.settings
@@ -208,11 +212,12 @@ class CompletionNode(ServingNode):
 
     # On the sender.
 
-    def _send(self, answer: Answer, calls: list[Call], arrived: float) -> None:
+    def _send(self, answer: Answer, calls: list[Call], arrived: float, epoch: int) -> None:
         outcome = False, "publishing failed; see /diagnostics"
         try:
-            for name, topic in TOPICS.items():
-                self._topics[name].send(partial(topic.build, messages, answer), keep=bool(calls))
+            if not self._results.send(answer, epoch, keep=bool(calls)):
+                calls = []  # they wait for a later frame
+                return
             if answer.result.frame.world_from_sensor is not None:
                 world = cache(partial(self._obstacles.of, answer.result, self.settings.padding))
                 for move_group in self._move_groups:
@@ -220,7 +225,8 @@ class CompletionNode(ServingNode):
             self.served += 1
             self._figures = _figures_of(answer, time.monotonic() - arrived)
             if calls:
-                notes = [*self._notes(), *self.trigger_trouble(), answer.result.why_empty]
+                faults = [text for _, text in self._faults()]
+                notes = dict.fromkeys([*faults, *self._notes(), *self.trigger_trouble(), answer.result.why_empty])
                 outcome = True, json.dumps(answer.summary([note for note in notes if note]))
         finally:
             self.answer(calls, *outcome)
@@ -235,19 +241,27 @@ class CompletionNode(ServingNode):
         }
         if self._move_groups:
             figures["inherited obstacles"] = sum(each.mirror.inherited for each in self._move_groups)
-        return self._state(), figures | self._figures
+        return self._state(), figures | ({} if self._results.why_withdrawn else self._figures)
 
     def _state(self) -> Health:
-        if trouble := next(filter(None, (camera.trouble() for camera in self._cameras.all)), None):
-            return trouble
-        if notes := self._notes():
-            return DiagnosticStatus.WARN, "; ".join(notes)
+        if problems := self._faults() + [(DiagnosticStatus.WARN, note) for note in self._notes()]:
+            levels = [level for level, _ in problems]
+            return DiagnosticStatus.ERROR if DiagnosticStatus.ERROR in levels else max(levels), "; ".join(
+                text for _, text in problems
+            )
+        if withdrawn := self._results.why_withdrawn:
+            return DiagnosticStatus.WARN, withdrawn
         if self.triggers:
             return DiagnosticStatus.OK, "waiting for a frame taken after ~/trigger"
         activity = "streaming" if self.settings.streaming else "waiting for ~/trigger"
         if why_empty := self._figures.get("why no objects"):
             return DiagnosticStatus.OK, f"{activity}; no objects: {why_empty}"
         return DiagnosticStatus.OK, activity
+
+    def _faults(self) -> list[Health]:
+        """What keeps an input from being used."""
+        troubles = [trouble for camera in self._cameras.all if (trouble := camera.trouble())]
+        return troubles + [(DiagnosticStatus.ERROR, fault) for fault in self._robot.faults]
 
     def _notes(self) -> list[str]:
         """What is wrong, though frames are served."""
@@ -263,10 +277,17 @@ class CompletionNode(ServingNode):
         return [camera.clock_note for camera in self._cameras.all if camera.clock_note]
 
     def tick(self) -> None:
+        self._results.withdraw_if(self._is_stale, "no frame was served within camera_timeout")
         self._robot.tick()
         self._cameras.tick()
         for move_group in self._move_groups:
             move_group.tick()
+
+    def _is_stale(self, sent_at: float) -> bool:
+        """A triggered result is meant to be read later, so it stands for as long as the cameras work."""
+        if self.settings.streaming:
+            return time.monotonic() - sent_at > self.settings.camera_timeout
+        return any(camera.has_failed_since(sent_at) for camera in self._cameras.all)
 
     def _on_enable(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
         """Through the parameter, so that the choice outlasts a cleanup."""
@@ -276,6 +297,10 @@ class CompletionNode(ServingNode):
 
     def _on_reset(self, _request: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         self._must_reset = True
+        if self.active:
+            self._results.withdraw("~/reset was called")
+            with self.lock:
+                self.triggers.look_again()
         response.success = True
         return response
 

@@ -3,7 +3,6 @@
 import time
 from typing import Any
 
-from ff_ros.errors import InputError
 from ff_ros.io.robot.mask import RobotMask, robot_of_file, robot_of_text
 from ff_ros.nodes.completion.cameras import Cameras
 from ff_ros.nodes.serving import ServingNode
@@ -17,7 +16,7 @@ class RobotDescription:
     def __init__(self, node: ServingNode, cameras: Cameras) -> None:
         self._node, self._cameras = node, cameras
         self._texts: dict[str, str] = {}  # by topic
-        self._loaded = ""
+        self._loaded: str | None = None
         self._mask: RobotMask | None = None
         self._fault = ""
         self._offered_at: float | None = None
@@ -28,8 +27,13 @@ class RobotDescription:
             self._use(robot_of_file(choice, node.settings.robot_padding))
 
     @property
+    def faults(self) -> list[str]:
+        """Why the description, or a part of it, cannot be used."""
+        return self._mask.faults if self._mask else [self._fault] if self._fault else []
+
+    @property
     def notes(self) -> list[str]:
-        return self._mask.notes if self._mask else [self._fault] if self._fault else []
+        return self._mask.notes if self._mask else []
 
     @property
     def is_loaded(self) -> bool:
@@ -52,10 +56,10 @@ class RobotDescription:
 
     def load(self) -> None:
         """Read the description and its meshes, which can take seconds."""
-        self._loaded = self._nearest_text()
+        self._loaded = text = self._nearest_text()
         try:
-            self._use(robot_of_text(self._loaded, self._node.settings.robot_padding))
-        except InputError as error:
+            self._use(robot_of_text(text or "", self._node.settings.robot_padding))
+        except Exception as error:  # whatever the cause, the status must not say OK
             self._fault = f"the robot is not masked: {error}"
             self._use(None)
 
@@ -69,8 +73,8 @@ class RobotDescription:
 
         return self._node.listen(topic, ["std_msgs/msg/String"], store, 1, "latched")
 
-    def _nearest_text(self) -> str:
-        return next((self._texts[topic] for topic in self._listeners if topic in self._texts), "")
+    def _nearest_text(self) -> str | None:
+        return next((self._texts[topic] for topic in self._listeners if topic in self._texts), None)
 
     def _use(self, mask: RobotMask | None) -> None:
         self._mask = mask

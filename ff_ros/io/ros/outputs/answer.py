@@ -1,7 +1,7 @@
 """One frame's answer: all that the output topics and `~/trigger` are made from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -37,6 +37,14 @@ class Answer:
     def grasps(self) -> list[Grasp]:
         """On the target, best first."""
         return plan_grasps(self.result, self.gripper, self.target.id) if self.gripper and self.target else []
+
+    def withdrawn(self) -> "Answer":
+        """With the same header, and nothing in sight. The objects count as hidden, since none was seen to go."""
+        result = self.result
+        blind = replace(result.frame, depth=np.zeros_like(result.frame.depth))
+        hidden, no_ids = result.hidden + result.objects, np.zeros_like(result.id_image)
+        nothing = replace(result, frame=blind, objects=[], hidden=hidden, unknown=[], id_image=no_ids)
+        return replace(self, result=nothing, target=None)
 
     def summary(self, notes: Sequence[str]) -> dict[str, Any]:
         """The JSON of `~/trigger`. docs/topics.md describes it."""

@@ -1,0 +1,85 @@
+"""Noticing a frozen camera: one that sends its last image again and again, with new stamps.
+
+An image that repeats is no fault by itself, since a simulator without noise gives the same one of a still scene. It is
+a fault where the sensor has shown noise, or where the camera has moved.
+"""
+
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ff_ros.errors import InputError
+from ff_ros.geometry.transform_tree import MissingTransform, TransformTree
+from ff_ros.io.ros.clouds import decode_cloud
+from ff_ros.io.ros.images import DEPTH_HEADER, decode_depth, is_compressed
+
+IMAGES_KEPT = 4  # all must differ by noise
+NOISY_FRACTION = 0.03  # of neighbouring samples that change in opposite directions; motion does so only at edges
+MOVED_M = 0.01  # at a metre from the camera
+
+
+@dataclass
+class Exposure:
+    """One image, however often it is sent."""
+
+    stamp: float
+    fault: str = ""  # why it cannot be a new one
+
+    def check_motion(self, transforms: TransformTree, target: str, sensor: str, stamp: float) -> None:
+        """Compare the camera's pose at one of the image's later stamps with that at its first."""
+        if self.fault or stamp <= self.stamp:
+            return
+        with suppress(MissingTransform):
+            pose = transforms.lookup(target, sensor, stamp)
+            first, self.stamp = self.stamp, stamp  # where TF does not reach back so far, compare from here on
+            change = pose - transforms.lookup(target, sensor, first)
+            self.stamp = first
+            if np.linalg.norm(change, axis=0).max() > MOVED_M:
+                self.fault = "its image stays the same while it moves"
+
+
+class Exposures:
+    """Follows the messages of one depth or cloud topic."""
+
+    def __init__(self, role: str) -> None:
+        self.latest = Exposure(0.0)
+        self._role = role
+        self._different: deque[Any] = deque(maxlen=IMAGES_KEPT)
+        self._repeats = 0
+
+    def add(self, message: Any, stamp: float) -> Exposure:
+        if self._different and np.array_equal(_content(message), _content(self._different[-1])):
+            self._repeats += 1
+            if self._repeats == 1 and self._has_noise():
+                self.latest.fault = "its image repeats exactly, noise and all"
+        else:
+            self._different.append(message)
+            self.latest, self._repeats = Exposure(stamp), 0
+        return self.latest
+
+    def _has_noise(self) -> bool:
+        try:
+            samples = [self._depths(message) for message in self._different]
+        except InputError:
+            return False
+        return len(samples) == IMAGES_KEPT and all(_differ_by_noise(*pair) for pair in pairwise(samples))
+
+    def _depths(self, message: Any) -> np.ndarray:
+        values = decode_cloud(message)["z"] if self._role == "points" else decode_depth(message)
+        return np.nan_to_num(values.ravel()[::7].astype(np.float32), posinf=0, neginf=0)
+
+
+def _content(message: Any) -> np.ndarray:
+    """compressedDepth leaves part of its header uninitialised."""
+    return np.frombuffer(message.data, np.uint8)[DEPTH_HEADER if is_compressed(message) else 0 :]
+
+
+def _differ_by_noise(before: np.ndarray, after: np.ndarray) -> bool:
+    count = min(len(before), len(after))  # a cloud leaves out the pixels without depth
+    before, after = before[:count], after[:count]
+    signs = np.sign(after - before)[(before != 0) & (after != 0)]
+    return bool((signs[1:] * signs[:-1] < 0).sum() > NOISY_FRACTION * len(signs))
