@@ -4,25 +4,33 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
+from scipy.spatial.transform import Rotation
 
 from ff_ros.geometry.camera import Camera
-from ff_ros.geometry.transforms import look_at, rigid, turn_about_z
+from ff_ros.geometry.points import at_most
+from ff_ros.geometry.transforms import apply, look_at, rigid, shift, turn_about_z
 from ff_ros.simulation.fixtures import furnished, shelved, toted
 from ff_ros.simulation.layouts import Meshes, is_room
 from ff_ros.simulation.objects.families import log_uniform
+from ff_ros.simulation.objects.shapes import ARMS
 from ff_ros.simulation.render import render
-from ff_ros.simulation.scene import Scene
-from ff_ros.simulation.surroundings import screened, surrounded
+from ff_ros.simulation.scene import Placed, Scene
+from ff_ros.simulation.sensor import smooth_noise
+from ff_ros.simulation.surroundings import TABLE_HALF_THICKNESS_M, screened, surrounded
 
 # Elevations in radians, and their shares: over the shoulder, anywhere, and straight down.
 ELEVATIONS = ((0.3, 1.05), (0.02, 1.5), (1.35, 1.565))
 ELEVATION_SHARES = (0.5, 0.3, 0.2)
-EMPTY_SHARE = 0.05  # of the shots, so that a segmenter learns to find nothing
+# Fractions of the shots:
+EMPTY_SHARE = 0.05  # so that a segmenter learns to find nothing
+ASIDE_SHARE = 0.3  # of those at a table: they look at its corner
+ARM_SHARE = 0.08
+POLISHED_SHARE = 0.06
 
 
 @dataclass(frozen=True)
 class Shot:
-    """What a perfect camera saw."""
+    """What a camera without noise saw."""
 
     depth: np.ndarray
     labels: np.ndarray
@@ -45,10 +53,10 @@ def camera_on(rng: Generator, scene: Scene, width: int) -> tuple[Camera, np.ndar
 
 def any_camera(rng: Generator, scene: Scene, width: int) -> tuple[Camera, np.ndarray]:
     """As `camera_on`, but it may be close up or far off, level or overhead, and rolled to any angle."""
-    focal = width * log_uniform(rng, 0.6, 1.8)
+    focal = width * log_uniform(rng, 0.48, 1.85)
     low, high = scene.bounds()
     size = float(np.linalg.norm(high - low))
-    distance = max(size * focal / width * log_uniform(rng, 0.5, 1.8), 0.65 * size, 0.25)
+    distance = max(size * focal / width * log_uniform(rng, 0.5, 2.3), 0.65 * size, 0.17)
     elevation = rng.uniform(*ELEVATIONS[rng.choice(len(ELEVATIONS), p=ELEVATION_SHARES)])
     target = (low + high) / 2 * [1, 1, 0.8] + rng.normal(0, 0.07 * size, 3) * [1, 1, 0.4]
     eye = target + distance * _outward(rng, elevation)
@@ -70,9 +78,43 @@ def random_shot(rng: Generator, layout: Scene, meshes: Meshes, width: int, scree
     """`screen_share` of the shots at a table have a box in front, which hides the objects' feet and has no label."""
     camera, pose = any_camera(rng, layout, width)
     scene = _in_surroundings(rng, layout, pose[:3, 3], meshes, screen_share)
-    if rng.random() < EMPTY_SHARE:
+    table = next((slab for slab in scene.slabs if slab.half[2] == TABLE_HALF_THICKNESS_M), None)
+    looks_aside = not is_room(layout) and table is not None and rng.random() < ASIDE_SHARE
+    if table and looks_aside:
+        corner = np.multiply(table.half, rng.choice([-1, 1], 3)) * rng.uniform(0.7, 1.8, 3)
+        pose = look_at(pose[:3, 3], apply(table.world_from_slab, corner[None])[0])
+    if rng.random() < (0.5 if looks_aside else EMPTY_SHARE):
         scene = replace(scene, objects=[])
-    return Shot(*render(scene, camera, pose), camera, pose)
+    elif not is_room(layout) and rng.random() < ARM_SHARE:
+        scene = _reached_into(rng, scene)
+    shot = Shot(*render(scene, camera, pose), camera, pose)
+    return _with_reflections(rng, shot, scene) if rng.random() < POLISHED_SHARE else shot
+
+
+def _reached_into(rng: Generator, scene: Scene) -> Scene:
+    """With one more object: an arm that comes from the side or from above, and ends near one of the others."""
+    arm, aim = ARMS(rng), scene.objects[rng.integers(len(scene.objects))]
+    angles = rng.normal(0, 0.7), rng.uniform(0, 1.3), rng.uniform(0, 2 * np.pi)
+    rotation = Rotation.from_euler("xyz", angles).as_matrix()
+    tip = arm.shell[arm.shell[:, 0].argmax()]
+    pose = rigid(rotation, aim.world_from_shape[:3, 3] - rotation @ tip)
+    probes = apply(pose, at_most(arm.shell, 300))
+    back = rng.exponential(0.03) + np.arange(0, 0.4, 0.02)
+    for offset in back[:, None] * ((0, 0, 0.5) - rotation[:, 0]):
+        if (probes + offset)[:, 2].min() > 0 and all(
+            body.distance(probes + offset).min() > 0 for body in scene.objects
+        ):
+            return replace(scene, objects=[*scene.objects, Placed(arm, shift(*offset) @ pose)])
+    return scene
+
+
+def _with_reflections(rng: Generator, shot: Shot, scene: Scene) -> Shot:
+    """On a polished support, a camera measures the mirror image of the objects' feet, which lies under it."""
+    mirrored, _ = render(Scene(scene.objects, []), shot.camera, np.diag([1, 1, -1, 1.0]) @ shot.world_from_optical)
+    heights = shot.camera.unproject(shot.depth) @ shot.world_from_optical[2, :3] + shot.world_from_optical[2, 3]
+    reach = log_uniform(rng, 0.02, 0.15) * (1 + 0.5 * smooth_noise(rng, mirrored.shape, shot.camera.width / 30))
+    shows = (shot.labels == 0) & (np.abs(heights) < 0.003) & (shot.depth < mirrored) & (mirrored < shot.depth + reach)
+    return replace(shot, depth=np.where(shows, mirrored, shot.depth))
 
 
 def _in_surroundings(rng: Generator, layout: Scene, eye: np.ndarray, meshes: Meshes, screen_share: float) -> Scene:

@@ -104,20 +104,17 @@ def _moulded_tote(rng: Generator, centre: np.ndarray, inner: np.ndarray, height:
 
 
 def furnished(rng: Generator, scene: Scene, eye: np.ndarray, furniture: ShapeSource) -> Scene:
-    """Where the scene is on a table: perhaps a soft-edged one in its place, and furniture behind it."""
+    """Where the scene is on a table: it gets legs, or a small or soft one takes its place. Furniture stands behind."""
     table, *slabs = scene.slabs
     if table.half[2] != TABLE_HALF_THICKNESS_M:
         return scene
-    centre, radius = scene.footprint()
-    fixtures, reach = [], np.hypot(*table.half[:2])
-    if rng.random() < 0.45:
-        half = np.array([*(1.05 * radius + rng.exponential(0.12, 2)), rng.uniform(0.04, 0.25)])
-        part = Part(half, corner=rng.choice([0.05, 0.3, 1.0]), edge=log_uniform(rng, 0.05, 0.7))
-        pose = table.world_from_slab @ shift(0, 0, TABLE_HALF_THICKNESS_M - half[2])
-        fixtures.append(Placed(shape_of_parts([part], 2 * half.max()), pose))
-        reach = np.hypot(*half[:2])
-    else:
-        slabs.insert(0, table)
+    centre, _ = scene.footprint()
+    height = rng.uniform(0.35, 0.8)
+    support = (_on_legs, _small_table, _soft_seat)[rng.choice(3, p=[0.42, 0.23, 0.35])](rng, scene, eye, height)
+    slabs, fixtures = [*support.slabs, *slabs], support.fixtures
+    if rng.random() < 0.8:
+        slabs = [slab for slab in slabs if slab.half != floor_at(0).half] + [floor_at(-height)]
+    reach = fixtures[0].shape.scale if fixtures else np.hypot(*table.half[:2])
     away = np.arctan2(centre[1] - eye[1], centre[0] - eye[0])
     for _ in range(rng.choice([0, 0, 1, 3])):
         shape = furniture(rng)
@@ -125,5 +122,47 @@ def furnished(rng: Generator, scene: Scene, eye: np.ndarray, furniture: ShapeSou
             reach + shape.scale * rng.uniform(0.6, 2)
         )
         pose = stand(shape, x, y, turn_about_z(rng.uniform(0, 2 * np.pi))).world_from_shape
-        fixtures.append(Placed(shape, shift(0, 0, -rng.uniform(0.45, 0.8)) @ pose))
+        fixtures.append(Placed(shape, shift(0, 0, -height) @ pose))
     return replace(scene, slabs=slabs, fixtures=fixtures)
+
+
+def _on_legs(rng: Generator, scene: Scene, eye: np.ndarray, height: float) -> Scene:
+    """The scene's table with legs, and with sheets of paper on it, which are too thin to be objects."""
+    table = scene.slabs[0]
+    half, leg = np.array(table.half[:2]), rng.uniform(0.012, 0.035)
+    corners = (half - leg - rng.uniform(0, 0.2) * half.min()) * [(1, 1), (1, -1), (-1, 1), (-1, -1)]
+    slabs = [Slab((leg, leg, height / 2), table.world_from_slab @ shift(x, y, -height / 2)) for x, y in corners]
+    for _ in range(rng.choice([0, 0, 3])):
+        sheet = half * rng.uniform(0.1, 0.5, 2)
+        x, y = (half - sheet) * rng.uniform(-1, 1, 2)
+        pose = table.world_from_slab @ shift(x, y, table.half[2])
+        slabs.append(Slab((sheet[0], sheet[1], rng.uniform(0.0005, 0.002)), pose))
+    return Scene([], [table, *slabs])
+
+
+def _small_table(rng: Generator, scene: Scene, eye: np.ndarray, height: float) -> Scene:
+    """A stool or a stand that is hardly larger than its load."""
+    low, high = scene.bounds()
+    x, y, _ = (low + high) / 2
+    half = np.array([*((high - low)[:2] / 2 * rng.uniform(1, 1.4, 2)).clip(0.1), log_uniform(rng, 0.006, 0.03)])
+    top = Part(half, corner=rng.choice([0.05, 0.4, 0.8]), edge=rng.uniform(0.1, 0.9))
+    post = rng.uniform(0.01, 0.025)
+    feet = 0.7 * half[:2] * [(1, 1), (1, -1), (-1, 1), (-1, -1)] if rng.random() < 0.5 else [(0, 0)]
+    legs = [Slab((post, post, height / 2), shift(x + u, y + v, -height / 2 - half[2])) for u, v in feet]
+    return Scene([], legs, [Placed(shape_of_parts([top], 2 * half.max()), shift(x, y, -half[2]))])
+
+
+def _soft_seat(rng: Generator, scene: Scene, eye: np.ndarray, height: float) -> Scene:
+    """A cushion into which things sink a little, perhaps between the back and arms of a chair."""
+    centre, radius = scene.footprint()
+    half = np.array([*(rng.uniform(0.85, 1.05) * radius + rng.exponential(0.1, 2)), rng.uniform(0.04, 0.25)])
+    seat = Part(half, corner=rng.choice([0.05, 0.3, 1.0]), edge=log_uniform(rng, 0.05, 0.7))
+    top = rigid(turn_about_z(rng.uniform(0, 2 * np.pi)), (*centre[:2], rng.choice([0, rng.uniform(0, 0.006)])))
+    fixtures = [Placed(shape_of_parts([seat], 2 * half.max()), top @ shift(0, 0, -half[2]))]
+    for quarter in range(rng.choice([0, 3])):
+        side = np.array([rng.uniform(0.04, 0.1), 1.1 * half[1 - quarter % 2], rng.uniform(0.15, 0.4)])
+        pose = top @ rigid(turn_about_z(quarter * np.pi / 2)) @ shift(half[quarter % 2] + side[0] / 2, 0, 0)
+        if (eye - pose[:3, 3]) @ pose[:3, 0] < -side[0]:
+            soft = rng.uniform(0.3, 1)
+            fixtures.append(Placed(shape_of_parts([Part(side, corner=soft, edge=soft)], 2 * side.max()), pose))
+    return Scene([], [], fixtures)

@@ -13,8 +13,9 @@ from ff_ros.simulation.objects.families import log_uniform
 from ff_ros.simulation.sensor import around, blackened, sense, smooth_noise
 
 WINDOW_SHARE = 0.7  # of the cameras; time-of-flight and industrial scanners keep their creases
-WINDOW_SIGMA_PX = (0.7, 2.8)
-BRIDGED_JUMP = (0.008, 0.04)  # of the depth: a window averages across smaller jumps
+WINDOW_SIGMA_PX = (0.8, 3.4)
+BRIDGED_JUMP = (0.01, 0.06)  # of the depth: a window averages across smaller jumps
+FOCAL_BASELINE = (32, 130)  # pixels times metres, of stereo that finds whole pixels only
 
 
 def sense_harshly(rng: Generator, clean: np.ndarray, labels: np.ndarray, camera: Camera) -> np.ndarray:
@@ -22,6 +23,8 @@ def sense_harshly(rng: Generator, clean: np.ndarray, labels: np.ndarray, camera:
     pixel = camera.width / 320
     if rng.random() < 0.2:
         clean = _on_cloth(rng, clean, labels, pixel)
+    if rng.random() < 0.3:
+        clean = _dented(rng, clean, labels, pixel)
     bridged = log_uniform(rng, *BRIDGED_JUMP)
     has_window = rng.random() < WINDOW_SHARE
     if has_window:
@@ -37,12 +40,28 @@ def sense_harshly(rng: Generator, clean: np.ndarray, labels: np.ndarray, camera:
         depth = depth * ~_dark_patches(rng, labels, pixel)
     if rng.random() < 0.25:  # structured light has columns that stand out by a step of disparity
         depth = depth * (1 + np.cumsum(rng.normal(0, 0.001, camera.width) * (rng.random(camera.width) < 0.03)))
+    if rng.random() < 0.07:
+        depth = _in_whole_pixels(depth, log_uniform(rng, *FOCAL_BASELINE) * np.median(clean[clean > 0]).clip(0.8))
+    elif rng.random() < 0.06:  # a wrist camera comes nearer than it can measure
+        depth = depth * (clean > min(rng.uniform(0.15, 0.45), np.quantile(clean[clean > 0], 0.15)))
     return blackened(rng, depth.astype(np.float32), labels)
 
 
 def _on_cloth(rng: Generator, clean: np.ndarray, labels: np.ndarray, pixel: float) -> np.ndarray:
     folds = np.abs(smooth_noise(rng, clean.shape, rng.uniform(15, 50) * pixel)) - 0.7
     return clean * (1 - (labels == 0) * np.float32(log_uniform(rng, 0.001, 0.005)) * folds)
+
+
+def _dented(rng: Generator, clean: np.ndarray, labels: np.ndarray, pixel: float) -> np.ndarray:
+    """Print, gloss and translucence bend the measured surface of some objects by a few millimetres."""
+    count = labels.max() + 1
+    depths_m = np.where(rng.random(count) < 0.4, rng.uniform(0.001, 0.004, count), 0).astype(np.float32)
+    return clean + (labels > 0) * depths_m[labels] * smooth_noise(rng, clean.shape, rng.uniform(5, 16) * pixel)
+
+
+def _in_whole_pixels(depth: np.ndarray, focal_baseline: float) -> np.ndarray:
+    """Disparity without subpixel steps, which makes a staircase of a table."""
+    return (depth > 0) * focal_baseline / np.rint(focal_baseline / depth.clip(0.01)).clip(1)
 
 
 def _averaged_in_windows(depth: np.ndarray, sigma_px: float, bridged: float) -> np.ndarray:

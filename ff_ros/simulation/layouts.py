@@ -8,20 +8,25 @@ from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
 from ff_ros.geometry.transforms import rigid, turn_about_z
+from ff_ros.simulation.objects.families import log_uniform
 from ff_ros.simulation.objects.meshes import FURNITURE_M
-from ff_ros.simulation.objects.parts import FILL
+from ff_ros.simulation.objects.parts import FILL, Part
 from ff_ros.simulation.objects.shapes import (
+    BOWLS,
     COMPOSITE,
     DESK,
     FURNITURE,
     GROCERIES,
     HOUSEHOLD,
+    SHOPPING,
+    SMALL_PARTS,
     STEP,
     Shape,
     ShapeSource,
     mixed,
+    shape_of_parts,
 )
-from ff_ros.simulation.scene import Placed, Scene, arrange, resting_rotation, stand
+from ff_ros.simulation.scene import Placed, Scene, arrange, heaped, resting_rotation, stand
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ def _few(rng: Generator, meshes: Meshes) -> Scene:
     def model(rng: Generator) -> Shape:
         return replace(furnishings(rng), scale=rng.uniform(0.07, 0.2))
 
-    source = mixed(mixed(COMPOSITE, meshes.things, 0.35), model, 0.25)
+    source = mixed(mixed(COMPOSITE, meshes.things, 0.35), model, 0.5)
     return arrange(rng, int(rng.integers(1, 4)), source, gap=rng.uniform(0.3, 1))
 
 
@@ -110,19 +115,63 @@ def _packed(rng: Generator, meshes: Meshes) -> Scene:
     return Scene(copies)
 
 
+def _shopping(rng: Generator, meshes: Meshes) -> Scene:
+    """Many things side by side that touch, so that each is small in the image."""
+    source = mixed(SHOPPING, meshes.things, 0.15)
+    return arrange(rng, int(rng.integers(8, 22)), source, gap=rng.choice([0, 0.1]), stacking=rng.choice([0, 0.15]))
+
+
+def _balanced(rng: Generator, meshes: Meshes) -> Scene:
+    """A few things put on top of each other, such as a carton on an upturned bowl or a can on a tin."""
+    source = mixed(SHOPPING, meshes.household, 0.25)
+    return arrange(rng, int(rng.integers(3, 7)), source, stacking=0.5, squared=rng.random() < 0.6, highest=1.6)
+
+
+def _heap(rng: Generator, meshes: Meshes) -> Scene:
+    """Small parts of one kind, in bulk."""
+    shape, count = SMALL_PARTS(rng), int(rng.integers(10, 36))
+    return heaped(rng, [shape] * count, shape.scale * np.sqrt(count) * rng.uniform(0.55, 1.4))
+
+
+def _filled_bowl(rng: Generator, meshes: Meshes) -> Scene:
+    bowl = stand(BOWLS(rng), 0, 0, np.eye(3))
+    source = mixed(SHOPPING, meshes.household, 0.4)
+    contents = [
+        replace(source(rng), scale=bowl.shape.scale * rng.uniform(0.25, 0.6)) for _ in range(rng.integers(1, 5))
+    ]
+    return heaped(rng, contents, 0.4 * bowl.shape.scale, onto=bowl)
+
+
+def _books(rng: Generator, meshes: Meshes) -> Scene:
+    """Flat things on edge in a row, upright or all leaning one way."""
+    lean, x, books = rng.choice([0, rng.uniform(0, 0.5)]), 0.0, []
+    for _ in range(rng.integers(3, 9)):
+        half = np.array([log_uniform(rng, 0.006, 0.03), rng.uniform(0.05, 0.1), rng.uniform(0.07, 0.13)])
+        shape = shape_of_parts([Part(half, corner=0.1, edge=0.1)], 2 * half.max())
+        middle = x + half[0] / np.cos(lean) + half[2] * np.sin(lean)
+        books.append(stand(shape, middle, rng.normal(0, 0.015), Rotation.from_rotvec((0, lean, 0)).as_matrix()))
+        x += 2 * half[0] / np.cos(lean) + log_uniform(rng, 0.002, 0.04)
+    return Scene(books)
+
+
 Layout = Callable[[Generator, Meshes], Scene]
 
 # Completion must see many shapes. Segmentation must see many things that touch, and small ones.
 FOR_COMPLETION: dict[Layout, float] = {_table: 54, _room: 18, _stacks: 10, _desk: 5, _pile: 4, _held: 3, _packed: 6}
 FOR_SEGMENTATION: dict[Layout, float] = {
-    _table: 22,
-    _room: 4,
-    _stacks: 20,
-    _desk: 15,
-    _pile: 7,
-    _packed: 5,
-    _few: 17,
-    _few_stacked: 10,
+    _table: 13,
+    _room: 6,
+    _stacks: 11,
+    _desk: 8,
+    _pile: 5,
+    _packed: 4,
+    _few: 22,
+    _few_stacked: 5,
+    _shopping: 10,
+    _balanced: 10,
+    _heap: 8,
+    _filled_bowl: 2,
+    _books: 2,
 }
 
 

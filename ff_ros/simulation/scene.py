@@ -158,6 +158,24 @@ def arrange(
     return Scene(placed)
 
 
+def heaped(rng: Generator, shapes: list[Shape], radius: float, onto: Placed | None = None) -> Scene:
+    """Objects poured within about `radius` of the origin. Each settles in the lowest of a few places."""
+    placed = [onto] if onto else []
+    tops = HeightMap(4 * radius + 3 * max(shape.scale for shape in [*shapes, *(body.shape for body in placed)]))
+    if onto:
+        tops.add(apply(onto.world_from_shape, onto.shape.shell))
+    for shape in shapes:
+        rotation = turn_about_z(rng.uniform(0, 2 * np.pi)) @ resting_rotation(rng, shape)
+        pose, probes = stand(shape, 0, 0, rotation).world_from_shape, at_most(shape.shell, PROBES)
+        places = [shift(x, y, 0) @ pose for x, y in rng.uniform(-radius, radius, (4, 2))]
+        pose = min(places, key=lambda place: tops.lift(apply(place, probes)))
+        if tops.lift(apply(pose, probes)) > 0:
+            pose = _toppled(rng, apply(pose, probes), tops) @ pose
+        tops.add(apply(pose, shape.shell))
+        placed.append(Placed(shape, pose))
+    return Scene(placed)
+
+
 def _toppled(rng: Generator, points: np.ndarray, tops: HeightMap) -> np.ndarray:
     """The motion that tips a body about its centre, without sliding, until that centre can sink no farther."""
     centre = points.mean(0)

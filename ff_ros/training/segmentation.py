@@ -22,7 +22,7 @@ from ff_ros.training.plan import Plan
 from ff_ros.training.replay import Examples, ReplayBuffer, fresh_a_step, stacked
 
 WIDTH = 320
-SHOTS_A_LAYOUT = 5
+SHOTS_A_LAYOUT = 8
 FEWEST_VALID_PIXELS = 3000
 UNKNOWN = -1  # the label of a pixel that is left out of the loss
 MISPLACED = 4  # times the depth's tolerance: such a pixel near an object shows neither it nor the background

@@ -60,6 +60,14 @@ def can(rng: Generator) -> list[Part]:
     return [Part((1, 1, height), edge=log_uniform(rng, 0.02, 0.3))]
 
 
+def cube(rng: Generator) -> list[Part]:
+    return [Part(np.exp(rng.normal(0, 0.1, 3)), corner=0.03, edge=log_uniform(rng, 0.02, 0.15))]
+
+
+def pin(rng: Generator) -> list[Part]:
+    return [Part((1, 1, rng.uniform(2.5, 7)), edge=log_uniform(rng, 0.05, 0.5))]
+
+
 def ball(rng: Generator) -> list[Part]:
     radius, height = np.exp(rng.normal(0, rng.choice([0.01, 0.08, 0.25]), 2)).clip(0.4, 2)
     return [Part((radius, radius, height), edge=1.0)]

@@ -11,7 +11,7 @@ from ff_ros.geometry.interpolation import sample_volume, trilinear
 from ff_ros.geometry.mesh import Mesh, mesh_of_field
 from ff_ros.geometry.transforms import apply, rigid
 from ff_ros.geometry.vectors import compiled
-from ff_ros.simulation.objects import families, furniture
+from ff_ros.simulation.objects import arms, families, furniture
 from ff_ros.simulation.objects.parts import FILL, Part, distance_to_parts, part_table
 
 CELLS = 65
@@ -118,6 +118,29 @@ GROCERIES = Catalogue(
         Family(families.bowl, 1, 0.9, (0.12, 0.25)),
     )
 )
+SHOPPING = Catalogue(  # as it falls out of a bag, any way up
+    (
+        Family(families.box, 8, 1.0, (0.06, 0.22)),
+        Family(families.can, 5, 0.55, (0.06, 0.14)),
+        Family(families.bottle, 4, 0.35, (0.12, 0.25)),
+        Family(families.cup, 1, 0.5, (0.06, 0.14)),
+        Family(families.bowl, 1.5, 0.3, (0.12, 0.2)),
+        Family(families.ball, 1, 0.4, (0.05, 0.09)),
+    )
+)
+SMALL_PARTS = Catalogue(
+    (
+        Family(families.cube, 4, 1.0, (0.018, 0.06)),
+        Family(families.box, 4, 1.0, (0.04, 0.1)),
+        Family(families.pin, 3, 0.0, (0.04, 0.1)),
+        Family(families.can, 1, 0.4, (0.03, 0.07)),
+        Family(families.ball, 1, 0.4, (0.025, 0.07)),
+        Family(families.fitting, 2, 0.4, (0.03, 0.07)),
+        Family(families.bracket, 1, 0.8, (0.04, 0.09)),
+    )
+)
+BOWLS = Catalogue((Family(families.bowl, 1, 1.0, (0.14, 0.28)),))
+ARMS = Catalogue((Family(arms.human_arm, 3, 1.0, (0.42, 0.58)), Family(arms.robot_arm, 2, 1.0, (0.45, 0.8))))
 DESK = Catalogue(
     (
         Family(families.hand_tool, 5, 1.0, (0.1, 0.22)),
