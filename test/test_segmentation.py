@@ -2,12 +2,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
-from ff_ros import Pipeline, read_frame
+from ff_ros import Camera, Pipeline, read_frame
 from ff_ros.geometry.box import Box
 from ff_ros.geometry.transforms import rigid, turn_about_z
-from ff_ros.segmentation.bridging import bridged
-from ff_ros.segmentation.grouping import group
+from ff_ros.runtime.stopwatch import Stopwatch
+from ff_ros.segmentation.bridging import bridges
+from ff_ros.segmentation.by_depth import DepthSegmenter, patches_of
+from ff_ros.segmentation.masks import Masks
 from ff_ros.segmentation.network import OFFSETS
 from ff_ros.simulation.scene import Scene, Slab, stand
 from ff_ros.simulation.sequences import block, can
@@ -21,14 +24,46 @@ def true_ids(result, frame):
     return {int(np.bincount(frame.labels[result.labels == each.id]).argmax()) for each in result.objects}
 
 
-def test_grouping_survives_a_leak_and_bridges_an_occluder():
+def masks_of_a_perfect_network(truth, sureness=5.0, leak=None):
+    """`truth` is at the resolution of the network's pairs."""
+    same = np.stack([np.roll(truth, -offset, (0, 1)) == truth for offset in OFFSETS], -1)
+    logits = np.where(same, 5.0, -sureness).astype(np.float32)
+    if leak:
+        logits[leak] = 5
+    foreground = np.kron(truth > 0, np.ones((2, 2), np.float32))
+    camera = Camera(*foreground.shape[::-1], 200, 200, 40, 30)
+    return Masks.of_patches(patches_of(foreground, logits, np.ones_like(foreground), camera), 0.0)
+
+
+def test_grouping_survives_a_leak_and_reaches_across_an_occluder():
     truth = np.zeros((30, 40), int)
     truth[5:25, 2:38], truth[2:28, 18:22] = 1, 2
-    together = np.stack([np.roll(truth, -offset, (0, 1)) == truth for offset in OFFSETS], -1).astype(np.float32)
-    together[10, 17, 0] = 1
-    labels = group(truth > 0, together, OFFSETS, np.zeros(truth.shape, np.int32))
+    labels = masks_of_a_perfect_network(truth, leak=(10, 17, 0)).labels[::2, ::2]
     assert len(np.unique(labels)) == 3
     assert labels[15, 3] == labels[15, 36] != labels[15, 20]
+
+
+def test_a_doubtful_seam_lowers_both_scores():
+    truth = np.zeros((30, 40), int)
+    truth[5:25, 2:20], truth[5:25, 20:38] = 1, 2
+    sure, doubtful = (masks_of_a_perfect_network(truth, sureness).scores for sureness in (6.0, 0.2))
+    assert len(sure) == len(doubtful) == 2
+    assert min(sure.values()) > 0.8 > max(doubtful.values())
+
+
+def test_another_cue_joins_and_parts_masks(pipeline, frame):
+    masks = DepthSegmenter(None, pipeline.device).segment(frame, np.ones(frame.depth.shape, bool), Stopwatch())
+    patches = masks.patches
+    assert (masks.regrouped(np.zeros((patches.count, patches.count))).labels == masks.labels).all()
+
+    mask_of_patch = np.zeros(patches.count, int)
+    mask_of_patch[patches.image] = masks.labels
+    chosen = np.isin(mask_of_patch, (1, 2))
+    assert len(masks.regrouped(8.0 * np.outer(chosen, chosen)).scores) == len(masks.scores) - 1
+
+    columns = ndimage.mean(np.indices(frame.depth.shape)[1], patches.image, np.arange(patches.count))
+    side = (mask_of_patch == 1) * np.where(columns < np.median(columns[mask_of_patch == 1]), -1, 1)
+    assert len(masks.regrouped(20.0 * np.outer(side, side)).scores) == len(masks.scores) + 1
 
 
 def behind_a_post(*things):
@@ -43,7 +78,7 @@ def behind_a_post(*things):
 def test_a_box_on_both_sides_of_a_post_is_one(yaw):
     labels, depth = behind_a_post(stand(block(0.06, 0.25, 0.06), 0, 0, turn_about_z(yaw)))
     assert set(np.unique(labels)) == {0, 1, 2, 12}
-    assert len(np.unique(bridged(labels, depth))) == 3
+    assert bridges(labels, depth) == {(2, 12)}
 
 
 @pytest.mark.parametrize(
@@ -57,7 +92,7 @@ def test_a_box_on_both_sides_of_a_post_is_one(yaw):
 )
 def test_things_on_either_side_of_a_post_stay_apart(things):
     labels, depth = behind_a_post(*things)
-    assert len(np.unique(bridged(labels, depth))) == len(np.unique(labels))
+    assert not bridges(labels, depth)
 
 
 def test_walls_floors_and_bins_are_not_objects(pipeline, scene):

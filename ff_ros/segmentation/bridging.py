@@ -1,7 +1,7 @@
 """A thing that shows on both sides of a nearer one is one object, however wide the nearer one is.
 
 Lines of pixels are followed out of each mask and behind whatever hides its end. If most come out on one other mask,
-and the surface runs straight from the one to the other, the two are joined.
+and the surface runs straight from the one to the other, that is evidence that the two are one.
 """
 
 import math
@@ -22,20 +22,20 @@ PACKED_SHARE = 0.5  # of the lines that cross the gap
 Line = tuple[int, int, float, float]  # its first pixel's row and column, and each step down and to the right
 
 
-def bridged(labels: np.ndarray, depth: np.ndarray) -> np.ndarray:
-    """`labels` (height, width), with the masks that continue each other behind something given one label."""
+def bridges(labels: np.ndarray, depth: np.ndarray) -> set[tuple[int, int]]:
+    """The pairs of `labels` (height, width) whose masks continue each other behind something, the lower first."""
     labels, depth = np.ascontiguousarray(labels, np.int32), np.ascontiguousarray(depth, np.float32)
-    names, tolerance = np.arange(labels.max() + 1, dtype=np.int32), depth_tolerance(depth)
+    count, tolerance, found = int(labels.max()) + 1, depth_tolerance(depth), set()
     rim = np.argwhere((labels > 0) & ~_is_inland(labels))
     for angle in ANGLES:
-        straight, (leaving, entering), touching = _crossings(labels, depth, tolerance, rim, angle, len(names))
+        straight, (leaving, entering), touching = _crossings(labels, depth, tolerance, rim, angle, count)
         for first, second in np.argwhere(straight >= FEWEST_LINES):
             lines = straight[first, second]
             # In a packed row, what is hidden may well be another seam.
             is_packed = max(touching[first], touching[second]) > PACKED_SHARE * lines
             if lines >= ACROSS_SHARE * max(leaving[first], entering[second]) and not is_packed:
-                names[names == names[second]] = names[first]
-    return names[labels]
+                found.add((int(min(first, second)), int(max(first, second))))
+    return found
 
 
 def _is_inland(labels: np.ndarray) -> np.ndarray:

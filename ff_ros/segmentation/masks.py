@@ -8,6 +8,7 @@ from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.imaging.visibility import look_up
 from ff_ros.geometry.transforms import inverted
 from ff_ros.geometry.vectors import compiled, inlined, moved, read, write
+from ff_ros.segmentation.patches import Patches
 
 DEPTH_A_PIXEL = 0.002  # the share of the depth that counts as much as one pixel's distance
 
@@ -19,6 +20,20 @@ class Masks:
     names: dict[int, str] = field(default_factory=dict)
     scores: dict[int, float] = field(default_factory=dict)
     by_depth: bool = False  # the depth segmenter's own, which shape may overrule
+    patches: Patches | None = None  # only from the depth segmenter, whose masks other evidence may overrule
+
+    @classmethod
+    def of_patches(cls, patches: Patches, stamp: float, extra_log_odds: np.ndarray | None = None) -> "Masks":
+        labels, scores = patches.grouped(extra_log_odds)
+        return cls(labels.take(patches.image), stamp, scores=scores, by_depth=True, patches=patches)
+
+    def regrouped(self, extra_log_odds: np.ndarray) -> "Masks":
+        """The patches clustered again, with symmetric log-odds (count, count) from another cue added to depth's.
+
+        The cue is averaged over two clusters' pixels, so 0 means no opinion. Patches that are too far apart for depth
+        to judge start at `clustering.UNLINKED_LOG_ODDS`. Labels are numbered afresh, and the cue is not kept.
+        """
+        return self if self.patches is None else self.of_patches(self.patches, self.stamp, extra_log_odds)
 
 
 def carried(labels: np.ndarray, then: Frame, now: Frame) -> np.ndarray:

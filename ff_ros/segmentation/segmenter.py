@@ -24,7 +24,6 @@ class Segmenter:
         self._by_text = TextSegmenter(settings, device, live)
 
     def forget(self) -> None:
-        self._by_depth.forget()
         self._by_text.forget()
 
     def segment(self, frame: Frame, allowed: np.ndarray, settings: PipelineSettings, watch: Stopwatch) -> Masks:
