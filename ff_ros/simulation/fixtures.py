@@ -63,15 +63,15 @@ def _with_leaning(rng: Generator, scene: Scene, foot: np.ndarray, half_width: fl
     return replace(scene, objects=[*scene.objects, leaning]) if has_room else scene
 
 
-def toted(rng: Generator, scene: Scene, eye: np.ndarray) -> Scene:
+def toted(rng: Generator, scene: Scene, highest: float) -> Scene:
     """The scene in a tote with leaning walls: one of flat boards with a rim and ribs, or a moulded one."""
     low, high = scene.bounds()
     centre, _ = scene.footprint()
     inner = (high - low)[:2] / 2 + rng.uniform(0, rng.choice([0.03, 0.15]), 2)
     inner[inner.argmax()] = max(inner.max(), SMALLEST_TOTE_M)
-    height = min(rng.uniform(0.06, 0.3), 0.6 * eye[2])
+    height = min(log_uniform(rng, 0.05, 0.33), highest)
     lean = rng.choice([0, rng.uniform(0, 0.25)])
-    slabs = [floor_at(-0.03 - rng.choice([0, rng.uniform(0, 0.7)]))]
+    slabs = [floor_at(-rng.choice([0.002, 0.03, rng.uniform(0.03, 0.7)]))]
     if rng.random() < 0.5:
         return replace(scene, slabs=slabs, fixtures=[_moulded_tote(rng, centre, inner, height, lean)])
     slabs.append(Slab((inner[0], inner[1], 0.004), shift(centre[0], centre[1], -0.004)))
@@ -132,11 +132,11 @@ def _on_legs(rng: Generator, scene: Scene, eye: np.ndarray, height: float) -> Sc
     half, leg = np.array(table.half[:2]), rng.uniform(0.012, 0.035)
     corners = (half - leg - rng.uniform(0, 0.2) * half.min()) * [(1, 1), (1, -1), (-1, 1), (-1, -1)]
     slabs = [Slab((leg, leg, height / 2), table.world_from_slab @ shift(x, y, -height / 2)) for x, y in corners]
-    for _ in range(rng.choice([0, 0, 3])):
+    for _ in range(rng.choice([0, 3])):
         sheet = half * rng.uniform(0.1, 0.5, 2)
         x, y = (half - sheet) * rng.uniform(-1, 1, 2)
         pose = table.world_from_slab @ shift(x, y, table.half[2])
-        slabs.append(Slab((sheet[0], sheet[1], rng.uniform(0.0005, 0.002)), pose))
+        slabs.append(Slab((sheet[0], sheet[1], rng.uniform(0.0005, 0.003)), pose))
     return Scene([], [table, *slabs])
 
 
