@@ -146,7 +146,9 @@ def _distance_grid(link: "Link", padding: float) -> _DistanceGrid:
     count = min(math.ceil(SAMPLES_A_CELL * link.mesh.area() / cell**2), SAMPLES_A_CELL * MOST_CELLS)
     surface = np.concatenate([link.mesh.sample(count)[0], link.mesh.vertices])
     solid[tuple(np.rint(apply(np.linalg.inv(link_from_index), surface)).astype(int).T)] = True
-    distance = ndimage.distance_transform_edt(~ndimage.binary_fill_holes(solid))
+    distance = ndimage.distance_transform_edt(~solid)
+    skin = distance <= 1  # the samples alone leave pinholes, through which the inside would drain
+    distance[ndimage.binary_fill_holes(skin) & ~skin] = 0
     return _DistanceGrid(distance.astype(np.float32), link_from_index, cell)
 
 
