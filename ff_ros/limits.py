@@ -4,6 +4,7 @@ from ff_ros.errors import InputError
 
 MOST_PIXELS = 4096 * 4096
 MOST_POINTS = 16_777_216
+MOST_BYTES_UNPACKED = 2**30
 MOST_OBJECTS = 256
 LARGEST_ID = 65535
 FARTHEST_M = 1000.0  # anything beyond is no measurement

@@ -80,6 +80,25 @@ def test_faulty_frame_folders_name_their_cause(folder, frame):
         read_frame(folder)
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [('{"world_T_cam": 1}', "did you mean 'world_T_camera'"), ('{"fx": 1, "fx": 2}', "twice"), ("[" * 99999, "JSON")],
+    ids=["misspelt", "repeated", "deep"],
+)
+def test_nothing_in_a_camera_file_is_ignored(folder, text, cause):
+    (folder / "camera.json").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_frame(folder)
+
+
+def test_simulated_frames_never_replace_a_users(tmp_path, capsys):
+    (tmp_path / "scene_000").mkdir()
+    (tmp_path / "scene_000" / "depth.png").write_text("theirs")
+    assert main(["bench", "accuracy", "--scenes", "1", "--save", str(tmp_path)]) == 2
+    assert "would overwrite" in capsys.readouterr().err
+    assert [path.read_text() for path in (tmp_path / "scene_000").iterdir()] == ["theirs"]
+
+
 @pytest.mark.parametrize("encoding", [Encoding.ASCII, Encoding.BINARY, Encoding.BINARY_COMPRESSED])
 def test_an_organised_pcd_keeps_its_pixels(frame, tmp_path, encoding):
     small = replace(frame.decimated(8), color=None)
@@ -112,6 +131,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         "max_range: 2\nspacing: 4e-3\nprompt:",
         "\ufeff# mine\r\nmax_range: '2.0'\r\nspacing: .004\r\n",
         "/**:\n  ros__parameters:\n    use_sim_time: true\n    max_range: 2\n    spacing: 0.004",
+        "/completion:\n  ros__parameters: {max_range: 2}\n/**:\n  ros__parameters: {max_range: 3, spacing: 0.004}",
         "robot:\n  completion:\n    ros__parameters: {max_range: 2, spacing: 0.004}\nother:\n  ros__parameters: {a: 1}",
     ],
 )
@@ -135,3 +155,23 @@ def test_settings_files_as_people_type_them(tmp_path, text):
 def test_bad_settings_are_named(values, cause):
     with pytest.raises(InputError, match=cause):
         NodeSettings.checked(values)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a: " + "[" * 2000, "not valid YAML"),
+        ("a: &loop {b: *loop}", "nested"),
+        ("/**:\n  ros__parameters: {seed: 1}\n  max_range: 2", "outside any ros__parameters"),
+    ],
+    ids=["deep", "endless", "misplaced"],
+)
+def test_bad_settings_files_are_named(tmp_path, text, cause):
+    (tmp_path / "settings.yaml").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_settings_file(tmp_path / "settings.yaml", "completion")
+
+
+def test_a_prompt_that_looks_like_a_date_is_text(tmp_path):
+    (tmp_path / "settings.yaml").write_text("prompt: 2027-13-45")
+    assert read_settings_file(tmp_path / "settings.yaml", "completion") == {"prompt": "2027-13-45"}

@@ -76,3 +76,16 @@ def test_torchs_threads_sleep_while_they_wait_so_that_other_programs_can_share_t
     command = [sys.executable, "-c", "import ff_ros.runtime.hardware"]
     shown = subprocess.run(command, env=environment | {"OMP_DISPLAY_ENV": "verbose"}, capture_output=True, text=True)
     assert "GOMP_SPINCOUNT = '0'" in shown.stderr
+
+
+def test_an_optional_package_cannot_leave_autocast_on(monkeypatch, tmp_path):
+    (tmp_path / "meddling.py").write_text("import torch; torch.set_autocast_enabled(True)")
+    monkeypatch.syspath_prepend(tmp_path)
+    optional("meddling")
+    assert not torch.is_autocast_enabled()
+
+
+@pytest.mark.parametrize(("capability", "expected"), [((7, 5), False), ((8, 7), True)])
+def test_a_gpu_has_bfloat16_from_ampere_on(monkeypatch, capability, expected):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    assert hardware.has_bfloat16(torch.device("cuda")) == expected

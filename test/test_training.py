@@ -3,6 +3,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,8 @@ from ff_ros.training.completion.examples import occupancy_of, truth_of
 from ff_ros.training.completion.real_views import collect_shots, pairs_among
 from ff_ros.training.completion.rendering import depth_loss, random_pixels, render_rays, silhouette_loss
 from ff_ros.training.completion.self_supervised import pseudo_truth
+from ff_ros.training.loop import train
+from ff_ros.training.plan import Plan
 from ff_ros.training.replay import stacked
 
 TINY = [
@@ -59,6 +62,16 @@ def test_training_on_meshes_writes_a_model_that_describes_itself_and_runs(tmp_pa
     assert (model.spec.resolution, model.history[0].steps) == (16, 2)
     assert "thread" in model.history[0].hardware
     assert Pipeline(weights=str(tmp_path / "model")).complete(frame).objects
+
+
+def test_training_whose_losses_are_all_nan_fails_and_saves_nothing(tmp_path):
+    def loss_of(network, batch, _progress):
+        return network(batch).sum() * np.nan
+
+    plan = Plan(out=tmp_path / "model", steps=3, rate=0.01, device="cpu")
+    with pytest.raises(InputError, match="losses is finite"):
+        train(torch.nn.Linear(2, 2), lambda _: repeat(torch.ones(2)), loss_of, lambda *_: plan.out.touch(), plan)
+    assert not list(tmp_path.iterdir())
 
 
 def test_training_resumes_after_a_kill_and_no_other_run_takes_its_place(tmp_path, capsys):

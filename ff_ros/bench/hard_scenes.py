@@ -10,6 +10,7 @@ import numpy as np
 from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.io.files.frames import write_frame
+from ff_ros.io.files.owned import writing_folder
 from ff_ros.io.files.results import write_mesh
 from ff_ros.runtime.atomic import write_text
 from ff_ros.simulation.filming import camera_on
@@ -29,11 +30,12 @@ class HardScene:
     truth: dict[int, Mesh]  # of the half-hidden objects, in the optical frame
 
     def write(self, folder: Path) -> None:
-        write_frame(folder, self.frame)
-        for key, mesh in self.truth.items():
-            write_mesh(folder / f"true_{key}.ply", mesh)
         listing = [{"id": key, "mesh": f"true_{key}.ply", "camera_T_object": np.eye(4).tolist()} for key in self.truth]
-        write_text(folder / "objects.json", json.dumps(listing))
+        with writing_folder(folder, "bench accuracy") as draft:
+            write_frame(draft, self.frame)
+            for key, mesh in self.truth.items():
+                write_mesh(draft / f"true_{key}.ply", mesh)
+            write_text(draft / "objects.json", json.dumps(listing))
 
 
 def hard_scenes(source: ShapeSource, seed: int) -> Iterator[HardScene]:

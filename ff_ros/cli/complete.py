@@ -30,13 +30,13 @@ def run(arguments: argparse.Namespace) -> int:
     from ff_ros.grasping import gripper_of
     from ff_ros.io.files.frames import frame_folders, read_frame
     from ff_ros.io.files.results import write_result
-    from ff_ros.pipeline import Pipeline
+    from ff_ros.warm_up import checked_pipeline
 
     settings = settings_from(arguments, NodeSettings, "completion")
     gripper = gripper_of(settings.gripper) if settings.gripper else None
     inputs = [path for given in arguments.inputs for path in frame_folders(given) or [given]]
     folders = _folders_for(inputs, arguments.out)
-    pipeline, failures = Pipeline(settings), 0
+    pipeline, failures = checked_pipeline(settings)[0], 0
     for index, (path, folder) in enumerate(zip(inputs, folders, strict=True)):
         try:
             frame = read_frame(path, arguments.use_labels, settings.depth_scale, settings.viewpoint)

@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
 
 import torch
 from torch import Tensor
@@ -28,7 +30,15 @@ class Predictor:
         self._precision = inference_precision(device)
         self._network = copy.deepcopy(model.network).eval()
         self._network.to(device, self._precision, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
-        self._replayed = Replayed(self._from_tensors, device) if device.type == "cuda" else None
+        self.replayed = Replayed(self._from_tensors, device) if device.type == "cuda" else None  # None: no graphs
+
+    def capture(self, observation: Observation, most_views: int, steps: int) -> None:
+        """Capture the graph for each size of batch and number of views, so that no later frame waits for one."""
+        if self.replayed is None or steps > MOST_GRAPHED_STEPS:
+            return
+        one_view = crops_of(replace(observation, views=observation.views[:1]), place_grid(observation, self.spec))
+        for views, doublings in product(range(1, most_views + 1), range(BATCH.bit_length())):
+            self._run([batched([one_view], views)] * 2**doublings, steps, seed=0)
 
     def predict(
         self, observations: Sequence[Observation], steps: int, seed: int = 0, watch: Stopwatch | None = None
@@ -62,10 +72,10 @@ class Predictor:
     def _run(self, items: list[Crops], steps: int, seed: int) -> Tensor:
         generator = torch.Generator().manual_seed(seed)
         noise = (torch.randn((1, *[self.spec.resolution] * 3), generator=generator) for _ in range(steps))
-        if self._replayed is None or steps > MOST_GRAPHED_STEPS:
+        if self.replayed is None or steps > MOST_GRAPHED_STEPS:
             return self._sample(batched(items).to(self._device), steps, (each.to(self._device) for each in noise)).cpu()
         padding = 2 ** (len(items) - 1).bit_length() - len(items)  # few batch sizes, so few graphs
-        return self._replayed(torch.stack(list(noise)), *batched(items + items[:1] * padding))
+        return self.replayed(torch.stack(list(noise)), *batched(items + items[:1] * padding))
 
     def _from_tensors(self, noise: Tensor, *crops: Tensor) -> Tensor:
         return self._sample(Crops(*crops), len(noise), iter(noise))

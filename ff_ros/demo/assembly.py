@@ -11,6 +11,7 @@ from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import String
 
 from ff_ros.demo.process import node_process, spin_until
+from ff_ros.io.files.owned import check_replaceable, writing_file
 from ff_ros.io.files.picture import Dots, color_of, save_picture
 from ff_ros.io.ros.clouds import columns_of, decode_cloud, table_of
 from ff_ros.nodes.messages import messages
@@ -32,6 +33,7 @@ def fragments_table(puzzle: Puzzle) -> np.ndarray:
 
 
 def run_demo(node: Node, picture: Path, pieces: int, keep_running: bool) -> None:
+    check_replaceable(picture)
     scattered = fragments_table(broken_object(pieces, 90_000, seed=3, wall=0.06))
     publisher = node.create_publisher(PointCloud2, "fragments", 1)
 
@@ -48,7 +50,8 @@ def run_demo(node: Node, picture: Path, pieces: int, keep_running: bool) -> None
             approach = step["approach"]
             move = "stays where it is" if approach is None else f"approaches along {np.round(approach, 2)}"
             print(f"{order}. fragment {step['instance']} (confidence {step['confidence']:.3f}) {move}")
-        _save_before_and_after(picture, scattered, decode_cloud(received["assembled"])[0])
+        with writing_file(picture) as draft:
+            _save_before_and_after(draft, scattered, decode_cloud(received["assembled"])[0])
         print(f"saved {picture}")
         if keep_running:
             print(f"running until Ctrl-C; the topics are under {node.get_namespace()}, in frame {FRAME_ID}", flush=True)

@@ -14,6 +14,7 @@ from ff_ros.demo.process import node_process, spin_until
 from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.transforms import from_xyzw
 from ff_ros.grasping import GRIPPERS
+from ff_ros.io.files.owned import check_replaceable, writing_file
 from ff_ros.io.files.scene_picture import outline_of_hand, pictured_cloud, save_scene_picture
 from ff_ros.io.ros.camera_messages import camera_messages
 from ff_ros.io.ros.clouds import columns_of, decode_cloud
@@ -26,6 +27,7 @@ GRIPPER = "robotiq_2f_85"
 
 
 def run_demo(node: Node, picture: Path, keep_running: bool) -> None:
+    check_replaceable(picture)
     pose = orbit(0)
     frame = film(tabletop(), pose, camera_of(), np.random.default_rng(2))
     kinds = {"camera_info": CameraInfo, "color": Image, "depth": Image}
@@ -64,4 +66,5 @@ def _show(received: dict[str, Any], frame: Frame, up: np.ndarray, picture: Path)
         print(f"the best grasp on the target is at {place.x:.3f} {place.y:.3f} {place.z:.3f} m")
         pose = from_xyzw((turn.x, turn.y, turn.z, turn.w), (place.x, place.y, place.z))
         hands = outline_of_hand(pose, GRIPPERS[GRIPPER])
-    save_scene_picture(picture, frame, objects, up, hands)
+    with writing_file(picture) as draft:
+        save_scene_picture(draft, frame, objects, up, hands)

@@ -12,10 +12,10 @@ from ff_ros.geometry.camera import Camera
 from ff_ros.geometry.imaging.drawing import Painted, draw, mesh_of_box
 from ff_ros.geometry.transforms import look_at, rigid
 from ff_ros.grasping import GRIPPERS, Grasp
+from ff_ros.io.files.owned import writing_file
 from ff_ros.io.files.scene_picture import captioned, outline_of_hand, pictured_objects, side_by_side
 from ff_ros.pipeline import Pipeline
 from ff_ros.result import Result
-from ff_ros.runtime.atomic import replacing
 from ff_ros.simulation.picking.cell import Cell
 from ff_ros.simulation.picking.layouts import Item, Layout
 from ff_ros.simulation.tabletop import tabletop
@@ -73,6 +73,6 @@ def run_demo(path: Path) -> None:
     if film.pictures:
         palette = side_by_side(film.pictures[:: len(film.pictures) // 8 + 1]).quantize(255)
         first, *rest = (each.quantize(palette=palette, dither=Image.Dither.NONE) for each in film.pictures)
-        with replacing(path) as draft:
+        with writing_file(path) as draft:
             first.save(draft, save_all=True, append_images=rest, duration=1000 * FRAME_S / SPEED, loop=0)
         print(f"saved {path}")

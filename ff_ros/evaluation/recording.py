@@ -21,12 +21,11 @@ from ff_ros.io.checks import result_notes
 from ff_ros.io.ros.bundle import Bundle, frame_id_of
 from ff_ros.io.ros.outputs.answer import Answer
 from ff_ros.io.ros.outputs.topics import TOPICS
-from ff_ros.pipeline import Pipeline
 from ff_ros.result import Result
 from ff_ros.runtime.drops import Drops
 from ff_ros.runtime.hardware import describe
 from ff_ros.settings import StreamSettings
-from ff_ros.warm_up import warm_up
+from ff_ros.warm_up import checked_pipeline, warm_up
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,9 @@ class _Scorers:
 
 def evaluate(replay: Replay, truth: Mapping[int, TrueObject], write: Write | None = None) -> Evaluation:
     """Every frame in turn, through the call that the node makes. `write` gets the results as messages."""
-    pipeline, scorers = Pipeline(replay.settings), _Scorers()
+    (pipeline, device_note), scorers = checked_pipeline(replay.settings), _Scorers()
+    if device_note:
+        replay.note(device_note)
     warm_up(pipeline)
     for bundle, frame in replay.frames():
         try:

@@ -13,6 +13,9 @@ from ff_ros.geometry.transforms import is_rigid
 from ff_ros.limits import FARTHEST_M, LARGEST_ID, check_image_size
 
 NO_CAMERA_SEES_M = 100.0  # input with nothing nearer is in another unit than metres
+# A camera that measures nearer than the first does not also measure beyond the second: such values are error codes.
+NEAR_M, OUT_OF_REACH_M = 10.0, 30.0
+FULL_SCALES = (4095, 8191, 16383, 32767, 65535)  # with every bit set, which many sensors send for no depth
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,7 @@ def frame_from_depth(values: np.ndarray, camera: Camera, depth_scale: float = 0.
     """`depth_scale` is the metres in one unit. With 0, as in ROS, floats are metres and integers millimetres."""
     unit = depth_scale or (1.0 if values.dtype.kind == "f" else 0.001)
     with np.errstate(over="ignore", invalid="ignore"):
-        metres = values.astype(np.float32, copy=False) / np.float32(1 / unit)
+        metres = _without_full_scale(values).astype(np.float32, copy=False) / np.float32(1 / unit)
     return Frame(metres, camera, assumed_unit=0.0 if depth_scale else unit)
 
 
@@ -109,14 +112,23 @@ def check_in_metres(distances: np.ndarray) -> None:
         )
 
 
+def _without_full_scale(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind != "f" and (top := values.max()) in FULL_SCALES:
+        return values * (values != top)
+    return values
+
+
 def _metres(depth: np.ndarray) -> np.ndarray:
     if depth.ndim != 2:
         raise InputError(f"depth must be (height, width), not {depth.shape}")
     check_image_size(*depth.shape[::-1])
     if depth.dtype.kind == "u" and depth.itemsize == 2:
-        return depth.astype(np.float32) / 1000
+        depth = _without_full_scale(depth).astype(np.float32) / 1000
     if depth.dtype.kind != "f":
         raise InputError(f"depth must be float metres or uint16 millimetres, not {depth.dtype}")
-    check_in_metres(depth[::8, ::8])
     with np.errstate(invalid="ignore"):
-        return np.where((depth > 0.001) & (depth < FARTHEST_M), depth, 0).astype(np.float32, copy=False)
+        sample = depth[::8, ::8]
+        is_near = ((sample > 0.001) & (sample < NEAR_M)).any()
+        check_in_metres(sample)
+        is_valid = (depth > 0.001) & (depth < (OUT_OF_REACH_M if is_near else FARTHEST_M))
+        return np.where(is_valid, depth, 0).astype(np.float32, copy=False)

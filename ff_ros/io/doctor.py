@@ -19,10 +19,10 @@ from ff_ros.io.checks import result_notes
 from ff_ros.io.ros.bundle import Bundle, seconds_of
 from ff_ros.io.ros.roles import MAIN_ROLES
 from ff_ros.io.ros.stream import OTHER_CLOCK_S
-from ff_ros.pipeline import Pipeline
 from ff_ros.runtime.drops import Drops
-from ff_ros.runtime.hardware import describe, gpu_fault
+from ff_ros.runtime.hardware import describe
 from ff_ros.settings import StreamSettings
+from ff_ros.warm_up import checked_pipeline
 
 FRAMES_CHECKED = 30
 FEWEST_VALID = 0.1  # of a depth image's pixels
@@ -49,8 +49,6 @@ def examine(
 ) -> Findings:
     """`given` has the topics that the user named, by role."""
     findings = Findings()
-    if fault := gpu_fault():
-        findings.warnings.append(fault)
     try:
         replay = Replay(recording, settings, _with_main_topic(recording, given, bool(intrinsics), findings), intrinsics)
     except InputError as error:
@@ -135,7 +133,8 @@ def _check_objects(settings: StreamSettings, frame: Frame, findings: Findings) -
     if not frame.splatted and len(valid) < FEWEST_VALID * frame.depth.size:
         findings.warnings.append(f"only {len(valid) / frame.depth.size:.0%} of the pixels have depth")
     try:
-        pipeline = Pipeline(settings)
+        pipeline, device_note = checked_pipeline(settings)
+        findings.warnings += filter(None, [device_note])
         result = pipeline.complete(frame)
     except InputError as error:
         findings.errors.append(str(error))

@@ -8,20 +8,24 @@ import numpy as np
 from ff_ros.assembly import AssemblySettings, Fragment, Pin
 from ff_ros.assembly.intake import check_size
 from ff_ros.errors import InputError
-from ff_ros.geometry.mesh import Mesh
 from ff_ros.io.files.frames import in_counting_order, read_json
-from ff_ros.io.files.shapes import SUFFIXES, ShapeFile, read_shape, read_shapes
+from ff_ros.io.files.shapes import MAYBE_SUFFIXES, SUFFIXES, ShapeFile, read_shape, read_shapes
+from ff_ros.io.files.shells import is_whole, shells_apart
+from ff_ros.io.files.text_clouds import holds_rows
 from ff_ros.io.ros.clouds import colors_of, columns_of
 from ff_ros.limits import FARTHEST_M
 
 _NORMALS = ("normal_x", "normal_y", "normal_z")
 # Materials, textures and notes lie beside scans. Any other file is named if it cannot be read.
 _COMPANIONS = {".mtl", ".bin", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".json", ".md", ".pdf", ".ini", ".db"}
-_SMALL_HOLE = 0.02  # of a mesh's area
 
 
 def piece_files(folder: Path) -> list[Path]:
-    return [path for path in _visible_files(folder) if path.suffix.lower() in SUFFIXES]
+    return [
+        path
+        for path in _visible_files(folder)
+        if path.suffix.lower() in SUFFIXES or (path.suffix.lower() in MAYBE_SUFFIXES and holds_rows(path))
+    ]
 
 
 def _visible_files(folder: Path) -> list[Path]:
@@ -54,23 +58,16 @@ def read_fragments(folder: Path, settings: AssemblySettings | None = None) -> tu
 
 
 def _pieces_in(path: Path) -> list[Fragment]:
-    """Each object of a file is a piece, named `file:object`, unless the objects are only patches of one surface."""
+    """Each object of a file is a piece, named `file:object`, unless the objects are only patches of one surface.
+
+    Closed shells that stand apart in one mesh are pieces too, named `file:1` and so on.
+    """
     shapes = read_shapes(path)
+    if len(shapes) > 1 and not all(map(is_whole, shapes.values())) and is_whole(whole := read_shape(path)):
+        shapes = {"": whole}
     if len(shapes) == 1:
-        return [_fragment(path.name, *shapes.values())]
-    if not all(_is_whole(shape) for shape in shapes.values()):
-        whole = read_shape(path)
-        if _is_whole(whole):
-            return [_fragment(path.name, whole)]
-    return [_fragment(f"{path.name}:{name}", shape) for name, shape in shapes.items()]
-
-
-def _is_whole(shape: ShapeFile) -> bool:
-    """Whether it is a mesh that faces all ways alike, as a closed one does."""
-    if shape.faces is None:
-        return False
-    mesh = Mesh(shape.points, shape.faces)
-    return bool(np.linalg.norm(mesh.area_vectors.sum(0)) < _SMALL_HOLE * mesh.area())
+        shapes = {str(number): shell for number, shell in enumerate(shells_apart(*shapes.values()), 1)}
+    return [_fragment(f"{path.name}:{name}" if len(shapes) > 1 else path.name, shape) for name, shape in shapes.items()]
 
 
 def _fragment(name: str, shape: ShapeFile) -> Fragment:

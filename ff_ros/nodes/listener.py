@@ -35,7 +35,7 @@ class Listener:
         self.topic = node.resolve_topic_name(topic)
         self.has_publisher = False  # one that we can hear
         self.fault = ""
-        self._node, self._name, self._kinds = node, topic, kinds
+        self._node, self._name, self._kinds = node, topic, [kind for kind in kinds if message_class(kind)]
         self._callback, self._reliability, self._depth = callback, reliability, depth
         self._terms: _Terms | None = None
         self._subscription: Any = None

@@ -75,11 +75,13 @@ class Probe:
 
     def transport_warnings(self, topics: list[str]) -> list[str]:
         warnings = [f"{kind} is not installed, so its topics cannot be heard" for kind in sorted(self._unknown_types)]
+        is_fast_dds = "fastrtps" in rclpy.get_rmw_implementation_identifier()
+        or_profile = ", or use config/large_messages.xml" if is_fast_dds else ""
         for topic in topics:
             if self._offers[topic].best_effort and len(self._kept[topic][-1].data) > LARGE_MESSAGE_BYTES:
                 warnings.append(
                     f"{topic} is published best-effort, which loses large messages, and which reliability:=reliable"
-                    " cannot hear. Publish it reliably, or use config/large_messages.xml"
+                    f" cannot hear. Publish it reliably{or_profile}"
                 )
         if "/tf_static" in self._offers and not self._offers["/tf_static"].latched:
             warnings.append("/tf_static has no transient-local publisher, so a node that starts later misses it")

@@ -10,6 +10,8 @@ import torch
 
 from ff_ros.errors import InputError
 
+AMPERE = 8  # its major compute capability
+
 
 def choose_device(name: str = "auto") -> torch.device:
     """`auto` takes the GPU if it can run a kernel, and says so if there is one that cannot."""
@@ -46,8 +48,10 @@ def gpu_fault(index: int = 0) -> str:
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """Whether it computes in bfloat16 natively, at twice the speed. Other CPUs emulate it, several times slower."""
-    return device.type == "cuda" or "avx512_bf16" in _cpu_info()
+    """Whether it computes in bfloat16 natively, at twice the speed. Others emulate it, several times slower."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= AMPERE
+    return "avx512_bf16" in _cpu_info()
 
 
 def training_precision(device: torch.device) -> torch.autocast:

@@ -5,7 +5,8 @@ import os
 import shlex
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -27,6 +28,7 @@ Seed = tuple[int, ...]
 
 WARM_UP_STEPS = 40
 COOLING_SHARE = 0.7  # of the run, over which the rate falls to nothing
+LOSSES_KEPT = 100
 LARGEST_GRADIENT = 0.3
 AVERAGED_SHARE = 0.01  # what each step adds to the running average of the weights
 
@@ -57,7 +59,7 @@ def train(
         step, seconds = _resume(checkpoint, state) if checkpoint else (0, 0.0)
         began = time.monotonic() - seconds
         saved = time.monotonic()
-        losses = []
+        losses: deque[Tensor] = deque(maxlen=LOSSES_KEPT)
         progress = plan.progress(step, seconds)
         for batch in _loader(batches, plan, step):
             step += 1
@@ -69,8 +71,8 @@ def train(
             bar.update(min(progress, 1) - bar.n)
             if progress >= 1 or time.monotonic() - saved > plan.save_every_s:
                 run = Run(_command(), _hardware(device), step, round(seconds / 60, 2))
-                bar.set_postfix(step=step, loss=f"{torch.stack(losses).nanmean():.5f}")
-                saved, losses = time.monotonic(), []
+                bar.set_postfix(step=step, loss=f"{_mean_loss(losses):.5f}")
+                saved = time.monotonic()
                 if is_leader():
                     about = {"step": step, "seconds": seconds, "identity": plan.identity}
                     ModelFile(CHECKPOINT, about, state).write(plan.checkpoint)
@@ -82,6 +84,14 @@ def train(
     network.load_state_dict(average.state_dict())
     network.eval()
     return run
+
+
+def _mean_loss(losses: Iterable[Tensor]) -> float:
+    """Of those that are finite. A step with any other changes nothing, so a run of only those has learnt nothing."""
+    recent = torch.stack(list(losses))
+    if not recent.isfinite().any():
+        raise InputError(f"none of the last {len(recent)} losses is finite; check the examples, or lower --rate")
+    return float(recent[recent.isfinite()].mean())
 
 
 def _rate_share(step: int, progress: float) -> float:

@@ -236,3 +236,4 @@ def test_a_released_result_is_replaced_and_a_foreign_listing_is_not(frame, tmp_p
     shutil.copy(Path(__file__).parents[1] / "released/objects.json", out)
     assert main(command) == 0
     assert not (out / "object_7.ply").exists()
+    assert [path.read_text() for path in out.glob(".*/object_7.ply")] == ["a mesh"]  # it might have been edited

@@ -4,8 +4,9 @@ import trimesh
 from PIL import Image
 
 from ff_ros import InputError
-from ff_ros.io.files.owned import writing_folder
+from ff_ros.io.files.owned import LEDGER, check_replaceable, write_json, writing_folder
 from ff_ros.io.files.shapes import read_mesh, read_shape, read_shapes
+from ff_ros.io.fragments import piece_files, read_fragments
 
 UTM = np.array([500_000.0, 4_000_000.0, 100.0])
 HOUSE = np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0], [0.5, 2, 0]]) * 0.001 + UTM
@@ -75,6 +76,75 @@ def test_a_spreadsheets_xyz_keeps_its_quoted_cells_its_order_of_columns_and_its_
     np.testing.assert_array_equal(read_shape(tmp_path / "scan.xyz").points, [[1, 2, 3], [np.nan, np.nan, 6]])
 
 
+@pytest.mark.parametrize(
+    ("name", "title", "row"),
+    [
+        ("a.xyz", "", "{x} {y} {z} 9 8 7"),
+        ("a.xyz", "", "{x_comma} {y_comma} {z_comma} 9 8 7"),
+        ("a.xyz", "", "{index}\t{x}\t{y}\t{z}\t9\t8\t7"),
+        ("a.xyz", "Scan of 3 May;;\n;;;\n", ";{x_comma};{y_comma};;{z_comma};9;8;7;"),
+        ("a.csv", ",x,y,z,r,g,b\n", '{index},"{x_comma}","{y_comma}","{z_comma}",9,8,7'),
+        ("a.txt", "\tX (m)\tY (m)\tZ (m)\n", "{index}\t{x}\t{y}\t{z}\t9\t8\t7"),
+        ("a.asc", "//X Y Z R G B Intensity\n", "{x} {y} {z} 9 8 7 100"),
+        ("a.pts", "3\n", "{x} {y} {z} -1200 9 8 7"),
+    ],
+)
+def test_a_text_cloud_gives_the_same_however_it_was_saved(tmp_path, name, title, row):
+    rows = []
+    for index, point in enumerate(HOUSE[:3].tolist()):
+        cells = dict(zip("xyz", map(str, point), strict=True))
+        rows.append(row.format(index=index, **cells, **{f"{k}_comma": v.replace(".", ",") for k, v in cells.items()}))
+    (tmp_path / name).write_text(title + "\n".join(rows))
+    shape = read_shape(tmp_path / name)
+    assert (shape.points.tolist(), shape.colors.tolist()) == (HOUSE[:3].tolist(), [[9, 8, 7]] * 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.xyz", "0,1234,0,5678,1,25\n", "decimal points"),
+        ("a.xyz", "1 2 3\n4 5\n", "not all alike"),
+        ("a.pts", "3\n1 2 3\n", "cut off"),
+        ("a.txt", "Scanned on Monday\n", "no lines of x"),
+        ("a.gltf", '{"extensionsRequired": ["KHR_draco_mesh_compression"]}', "without compression"),
+    ],
+)
+def test_a_file_that_cannot_be_read_rightly_names_the_cause(tmp_path, name, text, cause):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_shape(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("kind", "prefix", "values"),
+    [
+        ("float", "", "255 51 0"),
+        ("float", "", "1 0.2 0"),
+        ("uchar", "diffuse_", "255 51 0"),
+        ("ushort", "", "65535 13107 0"),
+    ],
+)
+def test_a_plys_colours_in_any_spelling_and_range(tmp_path, kind, prefix, values):
+    colors = "".join(f"property {kind} {prefix}{name}\n" for name in ("red", "green", "blue"))
+    path = ply(tmp_path / "a.ply", f"element vertex 2\n{XYZ}{colors}", f"1 2 3 {values}\n".encode() * 2, "ascii")
+    assert read_shape(path).colors.tolist() == [[255, 51, 0]] * 2
+
+
+@pytest.mark.parametrize("suffix", ["ply", "stl"])
+def test_shells_that_stand_apart_are_pieces_and_cavities_specks_and_touching_parts_are_not(tmp_path, suffix):
+    def box(side, x):
+        return trimesh.creation.box([side] * 3).apply_translation((x, 0, 0))
+
+    cavity = box(0.5, 0)
+    cavity.invert()
+    tray = [box(1, 0), cavity, box(0.01, 0.6), box(1, 3), box(1, 4.001)]
+    trimesh.util.concatenate(tray).export(tmp_path / f"tray.{suffix}")
+    (tmp_path / "notes.txt").write_text("found in 1987")
+    pieces, _ = read_fragments(tmp_path)
+    assert {piece.name: len(piece.faces) for piece in pieces} == {f"tray.{suffix}:1": 36, f"tray.{suffix}:2": 24}
+    assert piece_files(tmp_path) == [tmp_path / f"tray.{suffix}"]
+
+
 def test_an_obj_gives_its_objects_whatever_their_materials_and_comments(tmp_path):
     (tmp_path / "a.mtl").write_text("newmtl red\nKd 1 0 0\nnewmtl blue\nKd 0 0 1\n")
     vertices = "".join(f"v {x} {y} {z}\n" for x, y, z in HOUSE.tolist())
@@ -134,3 +204,22 @@ def test_only_files_that_we_wrote_and_nobody_changed_are_replaced_or_removed(tmp
         with pytest.raises(InputError, match=f"overwrite .*{name}"):
             write(tmp_path, kept="3", **{name: "3"})
     assert {path.name: path.read_text() for path in tmp_path.glob("[!.]*")} == after
+
+
+def test_a_single_file_is_replaced_only_while_it_is_as_we_left_it(tmp_path):
+    for number in (1, 2):
+        check_replaceable(tmp_path / "a.json")
+        write_json(tmp_path / "a.json", number)
+    (tmp_path / "a.json").write_text("theirs")
+    for attempt in (check_replaceable, lambda path: write_json(path, 3)):
+        with pytest.raises(InputError, match="overwrite"):
+            attempt(tmp_path / "a.json")
+
+
+@pytest.mark.parametrize("text", ["{", "[]", '{"test": 3}', '{"test": {"a": 3}}', "[" * 9999])
+def test_a_damaged_ledger_is_named_and_nothing_is_replaced(tmp_path, text):
+    write(tmp_path, a="1")
+    (tmp_path / LEDGER).write_text(text)
+    with pytest.raises(InputError, match="damaged"):
+        write(tmp_path, a="2")
+    assert (tmp_path / "a").read_text() == "1"

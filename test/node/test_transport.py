@@ -17,7 +17,7 @@ def unconfigured(monkeypatch, tmp_path):
 
 def test_fast_dds_gets_our_profile_by_default(unconfigured):
     transport.make_room_for_large_messages()
-    assert os.environ[VARIABLE] == str(transport.PROFILE)
+    assert os.environ[VARIABLE] == os.environ["FASTDDS_DEFAULT_PROFILES_FILE"] == str(transport.PROFILE)
 
 
 @pytest.mark.parametrize("name", transport.USERS_VARIABLES)

@@ -1,7 +1,6 @@
 """`ff_ros bench accuracy`."""
 
 import argparse
-import json
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 from ff_ros.cli.options.settings import add_settings_arguments, settings_from
 from ff_ros.cli.options.training import positive_int
 from ff_ros.errors import InputError
-from ff_ros.runtime.atomic import write_text
+from ff_ros.io.files.owned import check_replaceable, write_json
 from ff_ros.settings import NodeSettings, PipelineSettings
 
 
@@ -41,6 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     from ff_ros.simulation.objects.shapes import HOUSEHOLD
     from ff_ros.training.mesh_folder import mesh_lengths
 
+    check_replaceable(arguments.json)
     source = MeshSource(list(mesh_lengths(arguments.meshes)), read_mesh) if arguments.meshes else HOUSEHOLD
     hard = islice(hard_scenes(source, arguments.scene_seed), arguments.scenes)
     if arguments.save:
@@ -58,5 +58,5 @@ def run(arguments: argparse.Namespace) -> int:
         for row, figures in rows.items():
             print(f"{table:<11}{row:<10}", "  ".join(f"{name} {value:g}" for name, value in figures.items()))
     if arguments.json:
-        write_text(arguments.json, json.dumps(tables, indent=1))
+        write_json(arguments.json, tables)
     return 0

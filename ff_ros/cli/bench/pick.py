@@ -1,12 +1,11 @@
 """`ff_ros bench pick`."""
 
 import argparse
-import json
 from pathlib import Path
 
 from ff_ros.cli.options.settings import add_settings_arguments, settings_from
 from ff_ros.cli.options.training import positive_int
-from ff_ros.runtime.atomic import write_text
+from ff_ros.io.files.owned import check_replaceable, write_json
 from ff_ros.settings import NodeSettings
 
 LAYOUTS = ("table", "row", "bin")
@@ -32,6 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
     from ff_ros.grasping import gripper_of
     from ff_ros.runtime.pretrained import require
 
+    check_replaceable(arguments.json)
     require("mujoco")
     settings = settings_from(arguments, NodeSettings, "completion", SETTINGS)
     gripper, draw = gripper_of(settings.gripper or "franka_hand"), item_source(arguments.meshes)
@@ -42,5 +42,5 @@ def run(arguments: argparse.Namespace) -> int:
             print("".join(f"{'' if row[name] is None else row[name]:>11}" for name in COLUMNS), flush=True)
             rows.append(row)
     if arguments.json:
-        write_text(arguments.json, json.dumps(rows, indent=1))
+        write_json(arguments.json, rows)
     return 0

@@ -2,14 +2,13 @@
 
 import argparse
 import importlib.util
-import json
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ff_ros.cli.options.training import positive_int
-from ff_ros.runtime.atomic import write_text
+from ff_ros.io.files.owned import check_replaceable, write_json
 
 if TYPE_CHECKING:
     from ff_ros.bench.timing import Timing
@@ -35,13 +34,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from ff_ros.runtime.hardware import choose_device, describe
 
+    check_replaceable(arguments.json)
     hardware, timings = describe(choose_device(arguments.device)), []
     print(hardware)
     for timing in _timings(arguments, arguments.only or (PARTS if arguments.full else PARTS[:-SLOW_PARTS])):
         print(timing, flush=True)
         timings.append(asdict(timing))
     if arguments.json:
-        write_text(arguments.json, json.dumps({"hardware": hardware, "timings": timings}, indent=1))
+        write_json(arguments.json, {"hardware": hardware, "timings": timings})
     return 0
 
 

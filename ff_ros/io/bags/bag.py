@@ -14,18 +14,22 @@ from ff_ros.io.bags import realsense_viewer
 from ff_ros.io.bags.formats import SUFFIXES, Record, full_name, payload_of, records_of
 from ff_ros.io.files.frames import in_counting_order
 from ff_ros.io.ros.messages import Messages
-from ff_ros.io.ros.roles import ROLES, TRANSFORMS
+from ff_ros.io.ros.roles import COMPRESSED_CLOUD, ROLES, TRANSFORMS
 
 SENSOR_KINDS = {kind for role in ROLES.values() for kind in role.types}
 TREE_MESSAGES = 2000  # of a TF topic: enough to learn the tree's shape
+COMPRESSED_CLOUD_FIELDS = (
+    "std_msgs/Header header\nuint32 height\nuint32 width\nsensor_msgs/PointField[] fields\nbool is_bigendian\n"
+    "uint32 point_step\nuint32 row_step\nuint8[] compressed_data\nbool is_dense\nstring format"
+)
 
 
 @cache
 def typestore(encoding: str) -> Any:
-    if encoding != "ros1":
-        return get_typestore(Stores.ROS2_HUMBLE)
-    store = get_typestore(Stores.ROS1_NOETIC)
-    store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", TRANSFORMS))
+    store = get_typestore(Stores.ROS1_NOETIC if encoding == "ros1" else Stores.ROS2_HUMBLE)
+    store.register(get_types_from_msg(COMPRESSED_CLOUD_FIELDS, COMPRESSED_CLOUD))
+    if encoding == "ros1":
+        store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", TRANSFORMS))
     return store
 
 

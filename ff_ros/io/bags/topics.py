@@ -11,14 +11,15 @@ from ff_ros.io.bags.bag import Recording, Topic
 from ff_ros.io.ros.bundle import frame_id_of
 from ff_ros.io.ros.color import COLOR
 from ff_ros.io.ros.images import DEPTH
-from ff_ros.io.ros.roles import IMAGES, MAIN_ROLES, ROLES
+from ff_ros.io.ros.roles import COMPRESSED_CLOUD, IMAGES, MAIN_ROLES, ROLES
+from ff_ros.io.ros.transports import CLOUD_FORMATS, packed_encoding
 
 # 16-bit images that are not depth.
 NOT_DEPTH = re.compile(
     r"(?<![a-z])(ir|infra\d?|infrared|label|labels|mask|confidence|disparity|noise|intensity|range_image)(?![a-z])"
 )
 COLOR_NAME = re.compile(r"(?<![a-z])(colou?r|rgb)/")
-TRANSPORT = re.compile(r"/(compressed|compressedDepth|zstd)$")
+TRANSPORT = re.compile(r"/(compressed|compressedDepth|zstd|zlib|draco|cloudini)$")
 
 
 def choose_topics(
@@ -63,7 +64,7 @@ def main_topics(recording: Recording, taken: Mapping[str, str], calibrated: bool
         raise InputError(
             f"there is no depth image and no point cloud; name one with --depth or --points. Found: {found}"
         )
-    return "points", clouds
+    return "points", _one_transport_each(recording, clouds)
 
 
 def fragments_topic(recording: Recording, given: str | None) -> str | None:
@@ -107,7 +108,8 @@ def _only(role: str, candidates: list[str]) -> str:
 
 
 def _encoding(topic: Topic) -> str:
-    return getattr(topic.sample, "encoding", None) or getattr(topic.sample, "format", "")
+    sample = topic.sample
+    return getattr(sample, "encoding", None) or packed_encoding(sample) or getattr(sample, "format", "")
 
 
 def _is_depth(name: str, topic: Topic) -> bool:
@@ -130,7 +132,8 @@ def _one_transport_each(recording: Recording, names: list[str]) -> list[str]:
     def merit(name: str) -> tuple[bool, float]:
         topic = recording.topics[name]
         loses_depth = _is_depth(name, topic) and "jpeg" in _encoding(topic)
-        return not loses_depth, topic.count * (1.0 if TRANSPORT.search(name) else 1.1)
+        is_unreadable = topic.kind == COMPRESSED_CLOUD and _encoding(topic) not in CLOUD_FORMATS
+        return not (loses_depth or is_unreadable), topic.count * (1.0 if TRANSPORT.search(name) else 1.1)
 
     transports: dict[str, list[str]] = {}
     for name in names:

@@ -1,7 +1,10 @@
 """Frames on disk: a frame folder or a cloud file. docs/command_line.md has the folder's format."""
 
+import difflib
 import json
 import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +25,7 @@ from ff_ros.runtime.atomic import write_text
 
 COLOR_NAMES = ("color.jpg", "color.jpeg", "color.png", "color.tif", "color.tiff")
 DEPTH_NAMES = ("depth.png", "depth.tif", "depth.tiff", "depth.npy")
+PINHOLE_KEYS = ("width", "height", "fx", "fy", "cx", "cy")
 
 
 def read_frame(
@@ -90,9 +94,23 @@ def pose_of(numbers: Any) -> np.ndarray:
 
 def read_json(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
+        return json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}") from error
+
+
+def check_keys(entry: Iterable[str], known: Sequence[str]) -> None:
+    """Raises ValueError for a key that would be ignored, since it may be a misspelt one."""
+    for key in entry:
+        if key not in known:
+            close = difflib.get_close_matches(str(key), known, n=1)
+            raise ValueError(f"there is no key {key!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(entry := dict(pairs)) < len(pairs):
+        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} is given twice")
+    return entry
 
 
 def _files_in(folder: Path) -> dict[str, Path]:
@@ -131,7 +149,8 @@ def _read_camera(path: Path) -> tuple[Camera, np.ndarray | None, float]:
     """The camera, its pose if given, and the file's depth_scale or 0."""
     about = read_json(path)
     try:
-        width, height, *pinhole = (float(about[name]) for name in ("width", "height", "fx", "fy", "cx", "cy"))
+        check_keys(about, (*PINHOLE_KEYS, "depth_scale", "world_T_camera"))
+        width, height, *pinhole = (float(about[name]) for name in PINHOLE_KEYS)
         size = int(width), int(height)
         pose = None if about.get("world_T_camera") is None else pose_of(about["world_T_camera"])
         scale = float(about.get("depth_scale") or 0)

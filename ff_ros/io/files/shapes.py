@@ -10,15 +10,16 @@ import numpy as np
 
 from ff_ros.errors import InputError
 from ff_ros.geometry.mesh import Mesh
+from ff_ros.io.files.text_clouds import COLOR_NAMES, TEXT_SUFFIXES, as_rgb, named_triple, read_text_cloud
 from ff_ros.io.ros.clouds import colors_of, columns_of
 from ff_ros.limits import check_point_count
 from ff_ros.runtime.atomic import replacing
 
-SUFFIXES = (".ply", ".obj", ".stl", ".pcd", ".glb", ".gltf", ".off", ".xyz")
+SUFFIXES = (".ply", ".obj", ".stl", ".pcd", ".glb", ".gltf", ".off", ".xyz", ".asc", ".pts")
+MAYBE_SUFFIXES = (".txt", ".csv")  # of clouds, but more often of notes
 PLY_TYPES = {"f4": "float", "f8": "double", "u1": "uchar", "u2": "ushort", "u4": "uint", "i4": "int"}
 HEADER_BYTES = 65_536  # a PLY or PCD header ends within so many
 UNPAINTED = (102, 102, 102, 255)  # trimesh's colour for a material that has none
-SPREADSHEET_ERROR = r"#(N/A|(DIV/0|VALUE|REF|NUM)!|NAME\?)"  # a missing number, not a comment
 NO_COLOR = 170  # the grey of a part without colour, beside parts that have it
 
 
@@ -39,10 +40,10 @@ def read_shape(path: Path) -> ShapeFile:
 
 def read_shapes(path: Path) -> dict[str, ShapeFile]:
     """The file's objects by name. OBJ, STL and glTF can hold several, and other formats hold one."""
-    readers = {".ply": _read_ply, ".pcd": _read_pcd, ".xyz": _read_xyz}
+    readers = {".ply": _read_ply, ".pcd": _read_pcd} | dict.fromkeys(TEXT_SUFFIXES, _read_text)
     suffix = path.suffix.lower()
-    if suffix not in SUFFIXES:
-        raise InputError(f"{path} is not a {', '.join(SUFFIXES)} file")
+    if suffix not in SUFFIXES + MAYBE_SUFFIXES:
+        raise InputError(f"{path} is not a {', '.join(SUFFIXES + MAYBE_SUFFIXES)} file")
     try:
         if not path.stat().st_size:
             raise InputError("it is empty")
@@ -137,6 +138,10 @@ def _read_ply(path: Path) -> ShapeFile:
     if "vertex" in elements and len(loaded["vertices"]) != elements["vertex"]["length"]:
         raise InputError(f"it is cut off after {len(loaded['vertices'])} of {elements['vertex']['length']} points")
     normals = loaded.pop("vertex_normals", None)
+    if "vertex" in elements:  # trimesh knows one spelling, and takes floats to end at 1
+        columns = {name: elements["vertex"]["data"][name] for name in elements["vertex"]["properties"]}
+        if (colors := named_triple(columns, COLOR_NAMES)) is not None:
+            loaded["vertex_colors"] = as_rgb(colors)
     if loaded.get("faces") is not None and len(loaded["faces"]):
         loaded["faces"] = trimesh.geometry.triangulate_quads(loaded["faces"])
         if loaded.get("vertex_colors") is not None:
@@ -158,39 +163,29 @@ def _load_mixed_polygons(content: bytes) -> dict[str, Any]:
 
     mesh = read_buffer(io.BytesIO(content))
     loaded = {"vertices": mesh.points, "faces": [face for block in mesh.cells for face in block.data.tolist()]}
-    if {"red", "green", "blue"} <= mesh.point_data.keys():
-        loaded["vertex_colors"] = np.stack([mesh.point_data[name] for name in ("red", "green", "blue")], 1).astype("u1")
+    if (colors := named_triple(mesh.point_data, COLOR_NAMES)) is not None:
+        loaded["vertex_colors"] = as_rgb(colors.view(np.uint8) if colors.dtype == np.int8 else colors)
     return loaded
 
 
-def _read_xyz(path: Path) -> ShapeFile:
-    """Lines of x y z, then optionally a colour, a normal or both, under at most one line of column names."""
-    text = path.read_text("utf-8-sig", "replace")
-    if ";" in text or "\t" in text:  # there, a comma is a decimal point
-        text = re.sub(r"(?<=\d),(?=\d)", ".", text)
-    text = re.sub(SPREADSHEET_ERROR, "nan", re.sub('[,;"]', " ", text))
-    lines = [line for line in text.splitlines() if line.strip() and line.lstrip()[0] not in "#/"]
-    first = lines[0].lower().split() if lines else []
-    has_names = set(first[:3]) == set("xyz")
-    has_title = has_names or len(first) == 1 or first[:1] == ["x"]
-    check_point_count(len(lines))
-    table = np.loadtxt(lines[has_title:], ndmin=2)
-    if table.shape[1] < 3:
-        raise InputError("each line needs x, y and z")
-    normals = colors = None
-    for start in range(table.shape[1] % 3 + 3, table.shape[1], 3):  # an odd column is intensity
-        triple = table[:, start : start + 3]
-        if np.allclose(np.linalg.norm(triple, axis=1), 1, atol=0.02):
-            normals = triple
-        elif triple.min() >= 0 and triple.max() <= 255:
-            colors = np.rint(triple * (255 if triple.max() <= 1 else 1)).astype(np.uint8)
-    return ShapeFile(table[:, np.argsort(first[:3]) if has_names else slice(3)], None, normals, colors)
+def _read_text(path: Path) -> ShapeFile:
+    points, normals, colors = read_text_cloud(path)
+    return ShapeFile(points, None, normals, colors)
+
+
+def check_uncompressed(path: Path) -> None:
+    """Refuse a glTF file whose vertices need a decoder. trimesh would give zeros in their place."""
+    if path.suffix.lower() in (".glb", ".gltf"):
+        required = rb'"extensionsRequired"\s*:\s*\[[^]]*"(\w+_(draco_mesh|meshopt)_compression)"'
+        if found := re.search(required, path.read_bytes()):
+            raise InputError(f"its mesh is compressed ({found[1].decode()}); export it without compression")
 
 
 def _read_scene(path: Path) -> dict[str, ShapeFile]:
     """Each object where the scene places it. trimesh splits an object by material, so those parts are joined."""
     import trimesh
 
+    check_uncompressed(path)
     kind = path.suffix.lower()[1:]
     text = path.read_text("utf-8-sig", "replace") if kind == "obj" else ""
     source, beside = io.StringIO(text) if text else path, trimesh.resolvers.FilePathResolver(str(path))

@@ -17,6 +17,7 @@ import yourdfpy
 
 from ff_ros.errors import InputError
 from ff_ros.geometry.mesh import Mesh
+from ff_ros.io.files.shapes import check_uncompressed
 
 LONGEST_LINK_M = 10.0  # a longer one is a mesh in millimetres that was given no scale
 GEOMETRIES = ("box", "cylinder", "sphere", "mesh")
@@ -161,6 +162,7 @@ def _shape_of(geometry: Any, folder: Path | None, link_from_gltf: np.ndarray) ->
         raise InputError("its geometry is no box, cylinder, sphere, capsule or mesh with a filename")
     path = _file_of(geometry.mesh.filename, folder)
     try:
+        check_uncompressed(path)
         scene = trimesh.load_scene(path, process=False, skip_materials=True)
         # COLLADA declares its unit, which RViz and MoveIt apply.
         unit_m = trimesh.units.unit_conversion(scene.units, "meters") if scene.units else 1.0

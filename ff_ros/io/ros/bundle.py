@@ -34,10 +34,8 @@ def frame_id_of(message: Any) -> str:
 
 def check_layout(role: str, message: Any) -> None:
     """Raise what can be found wrong with a depth image or cloud at next to no cost."""
-    if role == "points":
-        decode_cloud(message)
-    elif not is_compressed(message):
-        decode_depth(message)
+    if not is_compressed(message):
+        (decode_cloud if role == "points" else decode_depth)(message)
 
 
 class _Geometry(NamedTuple):

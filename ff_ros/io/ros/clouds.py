@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ff_ros.errors import InputError
+from ff_ros.io.ros.transports import cloud_bytes
 from ff_ros.limits import check_point_count
 
 DATATYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8"}
@@ -26,7 +27,7 @@ def decode_cloud(message: Any) -> np.ndarray:
             raise InputError(f"the cloud's field {field.name!r} runs past its point_step of {point_step}")
     # Many publishers leave row_step at 0, which can only mean rows without padding.
     row_step = int(message.row_step) if height > 1 and message.row_step else width * point_step
-    data = rows_of_bytes(message.data, height, width * point_step, row_step, "cloud")
+    data = rows_of_bytes(cloud_bytes(message), height, width * point_step, row_step, "cloud")
     offsets = [int(field.offset) for field in fields.values()]
     dtype = np.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": point_step})
     return np.ndarray((height, width), dtype, data, strides=(row_step, point_step))

@@ -16,6 +16,7 @@ from ff_ros.errors import InputError
 from ff_ros.geometry.transform_tree import MissingTransform, TransformTree
 from ff_ros.io.ros.clouds import decode_cloud
 from ff_ros.io.ros.images import DEPTH_HEADER, decode_depth, is_compressed
+from ff_ros.io.ros.transports import bytes_of
 
 IMAGES_KEPT = 4  # all must differ by noise
 NOISY_FRACTION = 0.03  # of neighbouring samples that change in opposite directions; motion does so only at edges
@@ -75,7 +76,7 @@ class Exposures:
 
 def _content(message: Any) -> np.ndarray:
     """compressedDepth leaves part of its header uninitialised."""
-    return np.frombuffer(message.data, np.uint8)[DEPTH_HEADER if is_compressed(message) else 0 :]
+    return np.frombuffer(bytes_of(message), np.uint8)[DEPTH_HEADER if is_compressed(message) else 0 :]
 
 
 def _differ_by_noise(before: np.ndarray, after: np.ndarray) -> bool:

@@ -11,6 +11,7 @@ from PIL import Image
 from ff_ros.errors import InputError
 from ff_ros.io.ros.clouds import rows_of_bytes
 from ff_ros.io.ros.rvl import decode_rvl
+from ff_ros.io.ros.transports import unpacked_image
 from ff_ros.limits import check_image_size
 from ff_ros.runtime.atomic import replacing
 
@@ -18,6 +19,7 @@ DEPTH = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4", "64FC1": "f8"}
 LABELS = {"mono8": "u1", "8UC1": "u1", "mono16": "u2", "16UC1": "u2", "16SC1": "i2", "32SC1": "i4"}
 DEPTH_HEADER = 12  # bytes before the image of a compressedDepth message
 IMAGE_FORMATS = ("PNG", "JPEG", "TIFF")
+UNIDENTIFIED = "it is no PNG or JPEG, nor a TIFF of integers or 32-bit floats; save 64-bit floats as .npy"
 
 
 def open_image(source: Path | bytes) -> Image.Image:
@@ -27,7 +29,7 @@ def open_image(source: Path | bytes) -> Image.Image:
         image.load()
     except (OSError, SyntaxError, ValueError, struct.error, Image.DecompressionBombError) as error:
         name = source if isinstance(source, Path) else "the compressed image"
-        reason = "it is not PNG, JPEG or TIFF" if isinstance(error, Image.UnidentifiedImageError) else error
+        reason = UNIDENTIFIED if isinstance(error, Image.UnidentifiedImageError) else error
         raise InputError(f"cannot read {name}: {reason}") from error
     return image
 
@@ -39,13 +41,13 @@ def write_png(path: Path, pixels: np.ndarray) -> None:
 
 def decode_depth(message: Any) -> np.ndarray:
     """(height, width) uint16 or floats, in the message's own unit."""
-    if is_compressed(message):
+    if is_compressed(message := unpacked_image(message)):
         return _compressed_depth(message.format, bytes(message.data))
     return pixels_of(message, known(message.encoding, DEPTH, "depth"))[..., 0]
 
 
 def decode_labels(message: Any) -> np.ndarray:
-    if not is_compressed(message):
+    if not is_compressed(message := unpacked_image(message)):
         return pixels_of(message, known(message.encoding, LABELS, "label"))[..., 0]
     image = open_image(bytes(message.data))
     if image.format != "PNG" or len(image.getbands()) != 1:

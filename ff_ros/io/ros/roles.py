@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 CAMERA_INFO = ("sensor_msgs/msg/CameraInfo",)
-CLOUD = ("sensor_msgs/msg/PointCloud2",)
+COMPRESSED_CLOUD = "point_cloud_interfaces/msg/CompressedPointCloud2"
+CLOUD = ("sensor_msgs/msg/PointCloud2", COMPRESSED_CLOUD)
 TRANSFORMS = "tf2_msgs/msg/TFMessage"
 
 HALF_A_FRAME_S = 0.017  # at 30 Hz

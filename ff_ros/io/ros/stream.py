@@ -17,6 +17,7 @@ from ff_ros.io.ros.axes import BODY_FROM_OPTICAL, AxesEvidence
 from ff_ros.io.ros.bundle import Bundle, check_layout, frame_id_of, seconds_of
 from ff_ros.io.ros.freezing import Exposures
 from ff_ros.io.ros.roles import HALF_A_FRAME_S, MAIN_ROLES, SLOP_S
+from ff_ros.io.ros.transports import bytes_of
 from ff_ros.settings import StreamSettings
 
 GRACE_S = 0.3  # for a companion that usually comes with the depth
@@ -246,4 +247,4 @@ class FrameStream:
 
 
 def _room_for(message: Any) -> int:
-    return int(np.clip(MOST_BYTES / (1 + len(getattr(message, "data", ()))), 2, MOST_HELD))
+    return int(np.clip(MOST_BYTES / (1 + len(bytes_of(message))), 2, MOST_HELD))

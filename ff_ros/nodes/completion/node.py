@@ -30,12 +30,11 @@ from ff_ros.nodes.diagnostics import Health
 from ff_ros.nodes.messages import message_class, messages
 from ff_ros.nodes.serving import Job, ServingNode
 from ff_ros.nodes.triggers import Call
-from ff_ros.pipeline import LIVE_SETTINGS, Pipeline
+from ff_ros.pipeline import LIVE_SETTINGS
 from ff_ros.result import Result
-from ff_ros.runtime.hardware import gpu_fault
 from ff_ros.runtime.pretrained import require
 from ff_ros.settings import NodeSettings
-from ff_ros.warm_up import warm_up
+from ff_ros.warm_up import checked_pipeline, warm_up
 
 LIVE_INPUT_SETTINGS = ("depth_scale", "viewpoint", "lens", "depth_axes", "exclude")
 
@@ -79,7 +78,7 @@ class CompletionNode(ServingNode):
 
     def set_up(self) -> None:
         self._pipeline_settings = self.settings
-        self._pipeline = Pipeline(self._pipeline_settings, live=True)
+        self._pipeline, self._device_note = checked_pipeline(self._pipeline_settings, live=True)
         self._warm_up()
         self._target_id = 0
         self._figures: dict[str, object] = {}
@@ -185,7 +184,8 @@ class CompletionNode(ServingNode):
     def _bring_pipeline_up_to_date(self) -> NodeSettings:
         settings = self.settings
         if settings is not self._pipeline_settings:
-            self._pipeline.configure(settings)
+            changes = {name: getattr(settings, name) for name in LIVE_SETTINGS}
+            self._pipeline.configure(self._pipeline.settings.model_copy(update=changes))
             if settings.prompt != self._pipeline_settings.prompt:  # the world starts afresh, but nothing has left
                 self._tell_move_groups(SceneMirror.inherit_all)
             self._pipeline_settings = settings
@@ -244,13 +244,12 @@ class CompletionNode(ServingNode):
         return self._state(), figures | ({} if self._results.why_withdrawn else self._figures)
 
     def _state(self) -> Health:
-        if problems := self._faults() + [(DiagnosticStatus.WARN, note) for note in self._notes()]:
+        notes = filter(None, [self._results.why_withdrawn, *self._notes()])
+        if problems := self._faults() + [(DiagnosticStatus.WARN, note) for note in notes]:
             levels = [level for level, _ in problems]
             return DiagnosticStatus.ERROR if DiagnosticStatus.ERROR in levels else max(levels), "; ".join(
                 text for _, text in problems
             )
-        if withdrawn := self._results.why_withdrawn:
-            return DiagnosticStatus.WARN, withdrawn
         if self.triggers:
             return DiagnosticStatus.OK, "waiting for a frame taken after ~/trigger"
         activity = "streaming" if self.settings.streaming else "waiting for ~/trigger"
@@ -269,8 +268,8 @@ class CompletionNode(ServingNode):
         notes += [each.fault for each in self._move_groups if each.fault]
         if self._move_groups and not any(each.is_listening for each in self._move_groups):
             notes.append("no move_group listens; start it, or set moveit_namespace")
-        if self.settings.device == "auto" and gpu_fault():
-            notes.append(f"using the CPU: {gpu_fault()}")
+        if self._device_note:
+            notes.append(self._device_note)
         return notes
 
     def trigger_trouble(self) -> list[str]:

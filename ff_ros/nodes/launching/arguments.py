@@ -2,14 +2,13 @@
 
 import difflib
 import json
-import re
 import subprocess
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import yaml
+from ff_ros.io.files.parameters import applies_to, merged, read_sections
 
 Schema = Mapping[str, Any]  # a setting's, in JSON Schema
 
@@ -76,33 +75,8 @@ def file_parameters(name: str, node: str) -> dict[str, Any] | None:
     path = Path(name).expanduser().absolute()
     if not path.is_file():  # launch would only warn, and run on defaults
         raise ValueError(f"params_file {path} does not exist")
-    try:
-        sections = list(_sections(yaml.safe_load(path.read_bytes()), ""))
-    except yaml.YAMLError as error:
-        raise ValueError(f"params_file {path} is not valid YAML: {error}") from None
-    if not sections:
+    sections = read_sections(path)
+    if not sections[0][0]:
         raise ValueError(f"params_file {path} has no ros__parameters; config/completion.yaml shows the form")
-    ours = [(key, values) for key, values in sections if re.fullmatch(_pattern(key), node)]
-    ours.sort(key=lambda section: "*" not in section[0])  # the node's own name wins over a wildcard
-    return {name: value for _, values in ours for name, value in _flattened(values, "")} if ours else None
-
-
-def _sections(tree: Any, node: str) -> Iterator[tuple[str, dict]]:
-    for key, branch in tree.items() if isinstance(tree, dict) else ():
-        if key == "ros__parameters":
-            yield node, branch if isinstance(branch, dict) else {}
-        else:
-            yield from _sections(branch, f"{node}/{str(key).strip('/')}")
-
-
-def _pattern(key: str) -> str:
-    wildcards = {"*": r"/\w+", "**": r"(/\w+)*"}
-    return "".join(wildcards.get(part, f"/{re.escape(part)}") for part in key.split("/") if part)
-
-
-def _flattened(values: dict, prefix: str) -> Iterator[tuple[str, Any]]:
-    for name, value in values.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{name}.")
-        elif value is not None:
-            yield f"{prefix}{name}", value
+    ours = [section for section in sections if applies_to(section[0], node)]
+    return merged(ours) if ours else None

@@ -11,6 +11,7 @@ from ff_ros.io.ros.messages import Messages
 from ff_ros.io.ros.outputs.answer import Answer
 
 TEXT_HEIGHT_M = 0.025
+SPACE_M = 0.008  # the scale's x. Some versions of RViz ignore it and draw a space a metre wide
 WHITE = (1, 1, 1, 1)
 WARNING_RED = (1, 0.2, 0.2, 0.3)
 BOX_OPACITY = 0.15
@@ -25,7 +26,7 @@ def object_markers(messages: Messages, answer: Answer) -> Any:
         color = (*np.divide(color_of(each.id), 255), BOX_OPACITY)
         markers.append(messages.marker(header, "boxes", each.id, "CUBE", each.box, color))
         above = each.box.pose @ rigid(np.eye(3), (0, 0, each.box.size[2] / 2 + TEXT_HEIGHT_M))
-        caption, text = Box(above, np.array([0, 0, TEXT_HEIGHT_M])), f"{each.label}_{each.id}"
+        caption, text = Box(above, np.array([SPACE_M, 0, TEXT_HEIGHT_M])), f"{each.label}_{each.id}".replace(" ", "_")
         markers.append(messages.marker(header, "names", each.id, "TEXT_VIEW_FACING", caption, WHITE, text=text))
     return messages.replacing_markers(header, markers)
 
