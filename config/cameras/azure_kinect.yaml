@@ -6,4 +6,5 @@ topics:
   color_info: /rgb/camera_info
 parameters:
   lens: raw
+  depth_axes: optical  # though its frame is named like a body frame
 frame: camera_base

@@ -27,6 +27,7 @@ class Fragment:
     faces: np.ndarray | None = None  # (m, 3)
     colors: np.ndarray | None = None  # (n, 3), uint8
     measured: np.ndarray | None = None  # (n,); points that were only inferred are no evidence of a join
+    note: str = ""  # what its reader found odd about it
 
     def check(self) -> None:
         points = self.points

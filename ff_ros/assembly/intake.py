@@ -77,8 +77,8 @@ def _in_one_unit(sizes: dict[Fragment, float], intake: Intake) -> list[Fragment]
         if not _SPECK < ratio < _ODD_SIZE:
             intake.skipped[fragment.name] = complaint
             continue
-        if ratio < 1 / _ODD_SIZE:
-            intake.notes[fragment.name] = complaint
+        if note := complaint if ratio < 1 / _ODD_SIZE else fragment.note:
+            intake.notes[fragment.name] = note
         kept.append(fragment)
     return kept
 

@@ -1,5 +1,6 @@
 """Fragments from files and clouds, and pinned joins from a file."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -54,20 +55,36 @@ def read_fragments(folder: Path, settings: AssemblySettings | None = None) -> tu
                 fragments += _pieces_in(path)
             except InputError as error:
                 unreadable[path.name] = str(error)
+    fragments = _with_trays_parted(fragments)
+    check_size(len(fragments), sum(len(fragment.points) for fragment in fragments), settings)
     return fragments, unreadable
 
 
 def _pieces_in(path: Path) -> list[Fragment]:
-    """Each object of a file is a piece, named `file:object`, unless the objects are only patches of one surface.
-
-    Closed shells that stand apart in one mesh are pieces too, named `file:1` and so on.
-    """
+    """Each object of a file is a piece, named `file:object`, unless the objects are only patches of one surface."""
     shapes = read_shapes(path)
     if len(shapes) > 1 and not all(map(is_whole, shapes.values())) and is_whole(whole := read_shape(path)):
         shapes = {"": whole}
-    if len(shapes) == 1:
-        shapes = {str(number): shell for number, shell in enumerate(shells_apart(*shapes.values()), 1)}
     return [_fragment(f"{path.name}:{name}" if len(shapes) > 1 else path.name, shape) for name, shape in shapes.items()]
+
+
+def _with_trays_parted(scans: list[Fragment]) -> list[Fragment]:
+    """Where most scans hold closed shells that stand apart, each shell is a piece, named `file:1` and so on.
+
+    Where only a few do, those may be pieces in several parts, as simulated fractures have.
+    """
+    shells = {scan: shells_apart(ShapeFile(scan.points, scan.faces, scan.normals, scan.colors)) for scan in scans}
+    are_trays = 2 * sum(len(parts) > 1 for parts in shells.values()) > len(scans)
+    pieces = []
+    for scan, parts in shells.items():
+        if len(parts) == 1:
+            pieces.append(scan)
+        elif are_trays:
+            pieces += [_fragment(f"{scan.name}:{number}", part) for number, part in enumerate(parts, 1)]
+        else:
+            note = f"it holds {len(parts)} shells that stand apart; if they are not one piece, save each by itself"
+            pieces.append(replace(scan, note=note))
+    return pieces
 
 
 def _fragment(name: str, shape: ShapeFile) -> Fragment:

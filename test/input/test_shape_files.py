@@ -143,6 +143,8 @@ def test_shells_that_stand_apart_are_pieces_and_cavities_specks_and_touching_par
     pieces, _ = read_fragments(tmp_path)
     assert {piece.name: len(piece.faces) for piece in pieces} == {f"tray.{suffix}:1": 36, f"tray.{suffix}:2": 24}
     assert piece_files(tmp_path) == [tmp_path / f"tray.{suffix}"]
+    box(1, 0).export(tmp_path / "whole.ply")
+    assert ["2 shells" in piece.note for piece in read_fragments(tmp_path)[0]] == [True, False]
 
 
 def test_an_obj_gives_its_objects_whatever_their_materials_and_comments(tmp_path):

@@ -11,8 +11,8 @@ from ff_ros.geometry.transforms import rigid
 
 BODY_FROM_OPTICAL = rigid(np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]]))
 SAMPLES_ACROSS = 32
-LEVEL_COSINE = 0.95
-LEAST_LEVEL = 0.2  # of the surface in one image
+LEVEL_COSINE = 0.985
+LEAST_LEVEL = 0.15  # of the surface in one image
 ODDS = 10  # by which body axes must show more level surface than optical ones, over all images
 
 

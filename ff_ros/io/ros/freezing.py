@@ -7,7 +7,6 @@ a fault where the sensor has shown noise, or where the camera has moved.
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,8 +17,9 @@ from ff_ros.io.ros.clouds import decode_cloud
 from ff_ros.io.ros.images import DEPTH_HEADER, decode_depth, is_compressed
 from ff_ros.io.ros.transports import bytes_of
 
-IMAGES_KEPT = 4  # all must differ by noise
-NOISY_FRACTION = 0.03  # of neighbouring samples that change in opposite directions; motion does so only at edges
+IMAGES_KEPT = 4  # two turns of direction, since a camera that reverses gives one
+NOISY_FRACTION = 0.015  # of the pixels. A still camera has ten times that, and exact depth in motion a quarter
+LARGEST_NOISE = 0.02  # of the depth
 MOVED_M = 0.01  # at a metre from the camera
 
 
@@ -63,11 +63,18 @@ class Exposures:
         return self.latest
 
     def _has_noise(self) -> bool:
+        """Noise takes a pixel's depth a little back and forth, where motion takes it one way."""
         try:
-            samples = [self._depths(message) for message in self._different]
+            images = [self._depths(message) for message in self._different]
         except InputError:
             return False
-        return len(samples) == IMAGES_KEPT and all(_differ_by_noise(*pair) for pair in pairwise(samples))
+        count = min(map(len, images))  # a cloud may leave out the pixels without depth
+        depths = np.stack([image[:count] for image in images])
+        depths = depths[:, depths.all(0)]
+        steps = np.diff(depths, axis=0)
+        steps *= np.abs(steps) < LARGEST_NOISE * np.abs(depths[0])
+        turns = (steps[1:] * steps[:-1] < 0).sum(1)
+        return len(images) == IMAGES_KEPT and bool(turns.min() > NOISY_FRACTION * depths.shape[1])
 
     def _depths(self, message: Any) -> np.ndarray:
         values = decode_cloud(message)["z"] if self._role == "points" else decode_depth(message)
@@ -77,10 +84,3 @@ class Exposures:
 def _content(message: Any) -> np.ndarray:
     """compressedDepth leaves part of its header uninitialised."""
     return np.frombuffer(bytes_of(message), np.uint8)[DEPTH_HEADER if is_compressed(message) else 0 :]
-
-
-def _differ_by_noise(before: np.ndarray, after: np.ndarray) -> bool:
-    count = min(len(before), len(after))  # a cloud leaves out the pixels without depth
-    before, after = before[:count], after[:count]
-    signs = np.sign(after - before)[(before != 0) & (after != 0)]
-    return bool((signs[1:] * signs[:-1] < 0).sum() > NOISY_FRACTION * len(signs))
