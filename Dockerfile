@@ -1,4 +1,4 @@
-# docker build -t ff_ros . && docker run --rm --net=host --ipc=host ff_ros
+# docker build -t ff_ros . && docker run --rm --net=host ff_ros
 ARG ROS_DISTRO=jazzy
 FROM ros:${ROS_DISTRO}-ros-base
 
@@ -21,6 +21,10 @@ RUN source "/opt/ros/$ROS_DISTRO/setup.bash" \
     && source install/setup.bash \
     && ros2 run ff_ros ff_ros demo --out /tmp/demo \
     && rm -rf /tmp/demo log
+
+# Fast DDS's shared memory delivers nothing between two users, such as this root and the camera's.
+# HOME is for `docker run --user`, whose user has none for logs and caches.
+ENV FASTDDS_BUILTIN_TRANSPORTS=UDPv4 HOME=/tmp
 
 ENTRYPOINT ["/bin/bash", "-c", "source /ws/install/setup.bash && exec \"$@\"", "--"]
 CMD ["ros2", "launch", "ff_ros", "completion.launch.py", "camera:=realsense"]
