@@ -23,8 +23,7 @@ RUN source "/opt/ros/$ROS_DISTRO/setup.bash" \
     && rm -rf /tmp/demo log
 
 # Fast DDS's shared memory delivers nothing between two users, such as this root and the camera's.
-# HOME is for `docker run --user`, whose user has none for logs and caches.
-ENV FASTDDS_BUILTIN_TRANSPORTS=UDPv4 HOME=/tmp
+ENV FASTDDS_BUILTIN_TRANSPORTS=UDPv4
 
 ENTRYPOINT ["/bin/bash", "-c", "source /ws/install/setup.bash && exec \"$@\"", "--"]
 CMD ["ros2", "launch", "ff_ros", "completion.launch.py", "camera:=realsense"]
