@@ -165,7 +165,7 @@ FOR_SEGMENTATION: dict[Layout, float] = {
     _desk: 8,
     _pile: 5,
     _packed: 4,
-    _few: 22,
+    _few: 26,
     _few_stacked: 5,
     _shopping: 10,
     _balanced: 10,
