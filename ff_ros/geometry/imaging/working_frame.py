@@ -1,4 +1,4 @@
-"""A frame as the pipeline works on it: dense, and no finer than is of use."""
+"""A frame as the pipeline works on it: dense, with sharp edges, and no finer than is of use."""
 
 import math
 from dataclasses import replace
@@ -7,6 +7,7 @@ import numpy as np
 
 from ff_ros.errors import InputError
 from ff_ros.geometry.frame import Frame
+from ff_ros.geometry.imaging.flying_pixels import without_flying_pixels
 from ff_ros.geometry.imaging.gaps import without_gaps
 
 WORKING_PIXELS = 500_000  # finer images add time and no accuracy
@@ -17,11 +18,11 @@ def working_step(frame: Frame) -> int:
     return math.ceil(math.sqrt(frame.depth.size / WORKING_PIXELS))
 
 
-def working_frame(frame: Frame) -> tuple[Frame, np.ndarray | None]:
-    """Also which of its pixels were measured, if some were interpolated."""
+def working_frame(frame: Frame) -> tuple[Frame, np.ndarray]:
+    """Also which of its pixels are as the sensor gave them."""
     if not frame.depth.any():
         raise InputError("the depth image has no valid pixels: all are 0, NaN or infinite")
     step, dense = working_step(frame), without_gaps(frame.depth)
-    if dense is frame.depth:
-        return frame.decimated(step), None
-    return replace(frame, depth=dense).decimated(step), frame.depth[::step, ::step] > 0
+    working = frame.decimated(step)
+    depth = without_flying_pixels(dense[::step, ::step], working.camera)
+    return replace(working, depth=depth), depth == working.depth
