@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         type=Path,
         metavar="DIR",
-        help="frame folders with labels and true meshes, in place of the hard set",
+        help="frame folders with true labels and any true meshes, in place of the hard set",
     )
     add("--scenes", type=positive_int, default=40, help="in the hard set (default: 40)")
     add("--scene-seed", type=positive_int, default=1, metavar="N", help="which hard set (default: 1)")
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ff_ros.bench.accuracy import measure_accuracy
+    from ff_ros.bench.accuracy import measure_accuracy, source_of
     from ff_ros.bench.hard_scenes import hard_scenes
     from ff_ros.io.files.frames import frame_folders, read_frame, read_truth
     from ff_ros.io.files.shapes import read_mesh
@@ -48,9 +48,12 @@ def run(arguments: argparse.Namespace) -> int:
             scene.write(arguments.save / f"scene_{number:03d}")
         return 0
     if not arguments.frames:
-        scenes = ((scene.frame, scene.truth) for scene in hard)
+        scenes = (("simulated", scene.frame, scene.truth) for scene in hard)
     elif folders := frame_folders(arguments.frames):
-        scenes = ((replace(read_frame(each, True), world_from_sensor=None), read_truth(each)) for each in folders)
+        scenes = (
+            (source_of(folder), replace(read_frame(folder, True), world_from_sensor=None), read_truth(folder))
+            for folder in folders
+        )
     else:
         raise InputError(f"{arguments.frames} holds no frame folders")
     tables = measure_accuracy(scenes, Pipeline(settings_from(arguments, NodeSettings, "completion")), arguments.grasps)
