@@ -30,10 +30,15 @@ LEFT_OUT = {
 class SceneObject:
     id: int
     label: str  # the prompt's words for it, or "object"
-    score: float  # the segmenter's
+    score: float  # the probability that its mask is one whole object; with a prompt, how well it matches
     shape: PosedShape = field(repr=False)
     velocity: np.ndarray  # (6,): of the box's centre in m/s, then of its turning in rad/s
     views_dropped: int  # how often no rigid motion explained a new view, so that its shape was begun again
+
+    @property
+    def is_completed(self) -> bool:
+        """False if too little was seen for a guess. It is then an obstacle of what was measured, and no target."""
+        return self.shape.is_completed
 
     @property
     def mesh(self) -> Mesh:

@@ -11,6 +11,7 @@ from ff_ros.completion.cloud import surface_of
 from ff_ros.completion.predictor import Predictor
 from ff_ros.completion.shape import Completion, PosedShape
 from ff_ros.completion.solid import Solid, solid_of
+from ff_ros.completion.uncompleted import is_a_wild_guess, measured_solid
 from ff_ros.geometry.box import Box, fitted_box
 from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.runtime.stopwatch import Stopwatch
@@ -101,7 +102,11 @@ class Completer:
             occupancies = self._predictor.predict(observations, draw_steps, settings.seed * SEEDS_APART + draw, watch)
             with watch.timing("solids"):
                 draws.append([solid_of(*pair) for pair in zip(occupancies, observations, strict=True)])
-        return [list(drawn) for drawn in zip(*draws, strict=True)]
+        with watch.timing("solids"):
+            return [
+                [measured_solid(observation)] * len(drawn) if is_a_wild_guess(drawn[0], observation) else drawn
+                for observation, *drawn in zip(observations, *draws, strict=True)
+            ]
 
     def _finish(self, work: _Work, rivals: list[_Work], spacing: float) -> None:
         others = [_in_frame_of(work, rival) for rival in rivals]

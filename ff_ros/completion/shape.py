@@ -46,6 +46,10 @@ class PosedShape:
     completion: Completion
     pose: np.ndarray  # from the object's own frame
 
+    @property
+    def is_completed(self) -> bool:
+        return self.completion.solids[0].is_completed
+
     @cached_property
     def mesh(self) -> Mesh:
         return self.completion.mesh.transformed(self.pose)

@@ -35,6 +35,7 @@ class Solid:
     ramp: float
     spread: float  # metres by which the plausible shapes differ, over the whole surface
     core: np.ndarray  # (n, 3): some indices of cells inside
+    is_completed: bool = True  # False: it only wraps what was measured
 
     @cached_property
     def index_from_world(self) -> np.ndarray:

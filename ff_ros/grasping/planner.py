@@ -34,7 +34,7 @@ def plan_grasps(result: Result, gripper: Gripper, object_id: int | None = None) 
 
     The fully open hand can reach each along its z from 0.1 m away, and close, without touching anything else.
     """
-    wanted = {each.id for each in result.objects if object_id in (None, each.id)}
+    wanted = {each.id for each in result.objects if each.is_completed and object_id in (None, each.id)}
     return plan_in_scene(scene_of(result), gripper, wanted) if wanted else []
 
 

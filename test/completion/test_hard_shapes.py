@@ -6,14 +6,17 @@ import numpy as np
 import pytest
 import trimesh
 from helpers import best_f1, depth_only, surface
+from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
-from ff_ros import Pipeline, read_frame
+from ff_ros import GRIPPERS, Pipeline, plan_grasps, read_frame
 from ff_ros.completion.surface import _crossings
 from ff_ros.evaluation.metrics import recall
+from ff_ros.geometry.imaging.flying_pixels import without_flying_pixels
 from ff_ros.geometry.imaging.gaps import without_gaps
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.transforms import apply, look_at, shift, turn_about_z
+from ff_ros.io.ros.outputs.target import choose_target
 from ff_ros.simulation.objects.meshes import shape_of_mesh
 from ff_ros.simulation.objects.parts import ALONG, Part, rod
 from ff_ros.simulation.objects.shapes import shape_of_parts
@@ -137,6 +140,31 @@ def test_what_is_left_out_is_counted_and_an_empty_result_says_why(frame):
         assert pipeline.complete(frame).why_empty.startswith(reason)
     empty = depth_only(film(Scene([]), orbit(0), camera_of(), None))
     assert pipeline.complete(empty).why_empty == "nothing stands above the support"
+
+
+def test_flying_pixels_are_not_published_and_do_not_enlarge_shapes(pipeline):
+    box = stand(block(0.1, 0.05, 0.1), 0, 0, turn_about_z(0.4))
+    frame = film(Scene([box]), orbit(0), camera_of(), None)
+    (found,) = pipeline.complete(replace(frame, depth=around(frame.depth, np.add) / 9, labels=None)).objects
+    assert box.distance(found.cloud.points[found.cloud.measured]).max() < 0.006
+    assert np.sort(found.box.size) == pytest.approx([0.05, 0.1, 0.1], abs=0.01)
+
+
+def test_a_floor_at_a_grazing_angle_has_no_flying_pixels():
+    floor = film(Scene([]), look_at(np.array([0, 0, 0.1]), np.array([2.0, 0, 0])), camera_of(), None)
+    assert (without_flying_pixels(floor.depth, floor.camera) == floor.depth).all()
+
+
+def test_a_few_specks_are_an_obstacle_of_what_was_measured_and_no_target(pipeline):
+    frame = film(Scene([stand(block(0.15, 0.25, 0.25), 0, 0, LEVEL)]), orbit(0), camera_of(), None)
+    specks = np.kron(np.random.default_rng(0).random((96, 128)) < 0.004, np.ones((5, 5), bool)) & (frame.labels > 0)
+    result = pipeline.complete(replace(frame, depth=frame.depth * (specks | (frame.labels == 0)), labels=specks))
+    (found,) = result.objects
+    assert not found.is_completed
+    assert cKDTree(result.views[found.id].points).query(found.mesh.vertices)[0].max() < 0.01
+    assert choose_target(result, 0, found.id) is None
+    assert plan_grasps(result, GRIPPERS["franka_hand"]) == []
+    assert pipeline.complete(frame).objects[0].is_completed
 
 
 def test_the_accurate_model_runs_on_a_cpu(frame, scene):

@@ -69,6 +69,7 @@ def _write_object(folder: Path, found: SceneObject) -> dict[str, Any]:
         "id": found.id,
         "label": found.label,
         "score": found.score,
+        "completed": found.is_completed,
         "mesh": mesh,
         "cloud": cloud,
         "samples": samples,

@@ -66,6 +66,7 @@ def _described(found: SceneObject) -> dict[str, Any]:
         "id": found.id,
         "label": found.label,
         "score": round(float(found.score), DECIMALS),
+        "completed": found.is_completed,
         "pose": {"position": rounded(found.box.pose[:3, 3]), "orientation": rounded(to_xyzw(found.box.pose))},
         "size": rounded(found.box.size),
         "velocity": {"linear": rounded(found.velocity[:3]), "angular": rounded(found.velocity[3:])},

@@ -16,15 +16,15 @@ COARSENING = 2  # of the light mesh's cells, for a quarter of the triangles
 
 def choose_target(result: Result, wanted: int, previous: int) -> SceneObject | None:
     """The wanted id if there is one. Else the last target while known, then the best match or the most central."""
-    seen = {each.id: each for each in result.objects}
+    seen = {each.id: each for each in result.objects if each.is_completed}
     if wanted:
         return seen.get(wanted)
-    if any(each.id == previous for each in result.objects + result.hidden):
+    if any(each.id == previous and each.is_completed for each in result.objects + result.hidden):
         return seen.get(previous)
     if result.prompted:
-        return max(result.objects, key=lambda each: each.score, default=None)
+        return max(seen.values(), key=lambda each: each.score, default=None)
     optical_from_world = np.linalg.inv(result.frame.world_from_optical)
-    return max(result.objects, key=lambda each: unit(apply(optical_from_world, each.box.pose[:3, 3]))[2], default=None)
+    return max(seen.values(), key=lambda each: unit(apply(optical_from_world, each.box.pose[:3, 3]))[2], default=None)
 
 
 def light_mesh(found: SceneObject) -> Mesh:
