@@ -154,14 +154,15 @@ def _small_table(rng: Generator, scene: Scene, eye: np.ndarray, height: float) -
 
 def _soft_seat(rng: Generator, scene: Scene, eye: np.ndarray, height: float) -> Scene:
     """A cushion into which things sink a little, perhaps between the back and arms of a chair."""
-    centre, radius = scene.footprint()
-    half = np.array([*(rng.uniform(0.85, 1.05) * radius + rng.exponential(0.1, 2)), rng.uniform(0.04, 0.25)])
+    low, high = scene.bounds()
+    half = np.array([*((high - low)[:2] / 2 + rng.exponential(rng.choice([0.02, 0.15]), 2)), rng.uniform(0.04, 0.25)])
+    half[:2] = half[:2].clip(0.17)  # a smaller one is a box, and so an object
     seat = Part(half, corner=rng.choice([0.05, 0.3, 1.0]), edge=log_uniform(rng, 0.05, 0.7))
-    top = rigid(turn_about_z(rng.uniform(0, 2 * np.pi)), (*centre[:2], rng.choice([0, rng.uniform(0, 0.006)])))
+    top = shift(*(low + high)[:2] / 2, rng.choice([0, rng.uniform(0, 0.006)]))
     fixtures = [Placed(shape_of_parts([seat], 2 * half.max()), top @ shift(0, 0, -half[2]))]
-    for quarter in range(rng.choice([0, 3])):
+    for quarter in rng.permutation(4)[: rng.choice([0, 3])]:
         side = np.array([rng.uniform(0.04, 0.1), 1.1 * half[1 - quarter % 2], rng.uniform(0.15, 0.4)])
-        pose = top @ rigid(turn_about_z(quarter * np.pi / 2)) @ shift(half[quarter % 2] + side[0] / 2, 0, 0)
+        pose = top @ rigid(turn_about_z(quarter * np.pi / 2)) @ shift(half[quarter % 2] + 0.8 * side[0], 0, 0)
         if (eye - pose[:3, 3]) @ pose[:3, 0] < -side[0]:
             soft = rng.uniform(0.3, 1)
             fixtures.append(Placed(shape_of_parts([Part(side, corner=soft, edge=soft)], 2 * side.max()), pose))

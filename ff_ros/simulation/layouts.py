@@ -67,7 +67,7 @@ def _few(rng: Generator, meshes: Meshes) -> Scene:
     def model(rng: Generator) -> Shape:
         return replace(furnishings(rng), scale=rng.uniform(0.07, 0.2))
 
-    source = mixed(mixed(COMPOSITE, meshes.things, 0.35), model, 0.5)
+    source = mixed(mixed(COMPOSITE, meshes.things, 0.35), model, 0.4)
     return arrange(rng, int(rng.integers(1, 4)), source, gap=rng.uniform(0.3, 1))
 
 
@@ -123,7 +123,7 @@ def _shopping(rng: Generator, meshes: Meshes) -> Scene:
 
 def _balanced(rng: Generator, meshes: Meshes) -> Scene:
     """A few things put on top of each other, such as a carton on an upturned bowl or a can on a tin."""
-    source = mixed(SHOPPING, meshes.household, 0.25)
+    source = mixed(SHOPPING, meshes.household, 0.15)
     return arrange(rng, int(rng.integers(3, 7)), source, stacking=0.5, squared=rng.random() < 0.6, highest=1.6)
 
 
@@ -159,17 +159,17 @@ Layout = Callable[[Generator, Meshes], Scene]
 # Completion must see many shapes. Segmentation must see many things that touch, and small ones.
 FOR_COMPLETION: dict[Layout, float] = {_table: 54, _room: 18, _stacks: 10, _desk: 5, _pile: 4, _held: 3, _packed: 6}
 FOR_SEGMENTATION: dict[Layout, float] = {
-    _table: 13,
-    _room: 6,
+    _table: 11,
+    _room: 5,
     _stacks: 11,
-    _desk: 8,
+    _desk: 7,
     _pile: 5,
     _packed: 4,
-    _few: 26,
-    _few_stacked: 5,
+    _few: 18,
+    _few_stacked: 7,
     _shopping: 10,
-    _balanced: 10,
-    _heap: 8,
+    _balanced: 16,
+    _heap: 10,
     _filled_bowl: 2,
     _books: 2,
 }
