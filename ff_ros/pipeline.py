@@ -133,4 +133,5 @@ def _result(
         prompted=frame.labels is None and bool(settings.prompt.strip()),
         left_out=sighting.left_out,
         seconds=watch.seconds,
+        notes=sighting.masks.notes,
     )

@@ -88,6 +88,7 @@ class Result:
     prompted: bool  # the objects were chosen by a prompt, so their scores say how well they match it
     left_out: dict[str, int]  # objects that were seen and not completed, by the setting that says so
     seconds: dict[str, float]  # by stage
+    notes: tuple[str, ...] = ()  # what is doubtful about the masks
 
     @property
     def masks_pending(self) -> bool:

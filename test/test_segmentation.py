@@ -117,6 +117,20 @@ def test_a_workspace_a_mask_and_a_box_leave_objects_out(pipeline, frame, scene):
     assert true_ids(pipeline.complete(replace(unlabelled, excluded_boxes=(arm,))), frame) == {1, 2, 4, 5}
 
 
+def test_a_labelled_table_is_the_support_and_no_object(pipeline, frame):
+    result = pipeline.complete(replace(frame, labels=frame.labels + 1))
+    assert [found.id for found in result.objects] == [2, 3, 4, 5, 6]
+    assert abs(result.support.offset) < 0.003
+    assert "label 1 is a support" in result.notes[0]
+
+
+def test_labels_by_class_are_named_but_not_an_object_behind_a_post(pipeline, frame):
+    (note,) = pipeline.complete(replace(frame, labels=np.isin(frame.labels, (2, 3)))).notes
+    assert "several objects" in note
+    things = [stand(block(0.05, 0.07, 0.25), -0.12, 0, LEVEL), stand(block(0.06, 0.25, 0.06), 0, 0, LEVEL)]
+    assert pipeline.complete(film(Scene(things), orbit(0, 0.7, 0.5), camera_of(), None)).notes == ()
+
+
 def test_glass_is_reported_as_unknown(pipeline, scene):
     frame = film(scene, orbit(0), camera_of(), None)
     assert pipeline.complete(frame).unknown == []

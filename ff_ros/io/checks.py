@@ -50,7 +50,7 @@ def unit_notes(frame: Frame) -> list[str]:
 
 def result_notes(result: "Result") -> list[str]:
     """The frame's notes, and whether the objects look enlarged by a wrong unit."""
-    frame, notes = result.frame, list(result.frame.notes)
+    frame, notes = result.frame, [*result.frame.notes, *result.notes]
     if not frame.assumed_unit or unit_notes(frame) or (near := _range_of(frame)[0]) < ENLARGED_RANGE_M:
         return notes
     if not result.objects:

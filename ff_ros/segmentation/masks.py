@@ -20,6 +20,7 @@ class Masks:
     names: dict[int, str] = field(default_factory=dict)
     scores: dict[int, float] = field(default_factory=dict)
     by_depth: bool = False  # the depth segmenter's own, which shape may overrule
+    notes: tuple[str, ...] = ()  # what is doubtful about a given label image
     patches: Patches | None = None  # only from the depth segmenter, whose masks other evidence may overrule
 
     @classmethod

@@ -1,6 +1,6 @@
 """Masks for a frame, by the route that applies: its label image, else a prompt, else depth alone."""
 
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +9,9 @@ import torch
 from ff_ros.geometry.frame import Frame
 from ff_ros.runtime.stopwatch import Stopwatch
 from ff_ros.segmentation.by_depth import DepthSegmenter
+from ff_ros.segmentation.by_labels import given_masks
 from ff_ros.segmentation.by_text import TextSegmenter
 from ff_ros.segmentation.masks import Masks
-from ff_ros.segmentation.scope import given_masks
 from ff_ros.settings import PipelineSettings
 
 
@@ -28,9 +28,9 @@ class Segmenter:
 
     def segment(self, frame: Frame, allowed: np.ndarray, settings: PipelineSettings, watch: Stopwatch) -> Masks:
         """`allowed` (height, width) is False where no object may be."""
+        by_depth = cache(partial(self._by_depth.segment, frame, allowed, watch))
         if frame.labels is not None:
-            return given_masks(frame.labels, allowed, frame.stamp)
-        by_depth = partial(self._by_depth.segment, frame, allowed, watch)
+            return given_masks(frame, allowed, by_depth)
         if settings.prompt.strip():
             return self._by_text.segment(frame, allowed, settings.prompt, by_depth)
         return by_depth()

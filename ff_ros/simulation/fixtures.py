@@ -158,7 +158,8 @@ def _soft_seat(rng: Generator, scene: Scene, eye: np.ndarray, height: float) -> 
     half = np.array([*((high - low)[:2] / 2 + rng.exponential(rng.choice([0.02, 0.15]), 2)), rng.uniform(0.04, 0.25)])
     half[:2] = half[:2].clip(0.17)  # a smaller one is a box, and so an object
     seat = Part(half, corner=rng.choice([0.05, 0.3, 1.0]), edge=log_uniform(rng, 0.05, 0.7))
-    top = shift(*(low + high)[:2] / 2, rng.choice([0, rng.uniform(0, 0.006)]))
+    x, y, _ = (low + high) / 2
+    top = shift(x, y, rng.choice([0, rng.uniform(0, 0.006)]))
     fixtures = [Placed(shape_of_parts([seat], 2 * half.max()), top @ shift(0, 0, -half[2]))]
     for quarter in rng.permutation(4)[: rng.choice([0, 3])]:
         side = np.array([rng.uniform(0.04, 0.1), 1.1 * half[1 - quarter % 2], rng.uniform(0.15, 0.4)])
