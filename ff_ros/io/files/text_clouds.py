@@ -10,8 +10,7 @@ from ff_ros.limits import check_point_count
 
 TEXT_SUFFIXES = (".xyz", ".asc", ".pts", ".txt", ".csv")
 SPREADSHEET_ERROR = r"#(N/A|(DIV/0|VALUE|REF|NUM)!|NAME\?)"  # a missing number, not a comment
-NUMBER = r"[-+]?(\d+(\.\d*)?|\.\d+|nan|inf)(e[-+]?\d+)?"
-ROW = re.compile(rf'[\s,;"]*({NUMBER}[\s,;"]+){{2,}}{NUMBER}[\s,;"]*', re.IGNORECASE)
+NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+|nan|inf)(e[-+]?\d+)?", re.IGNORECASE)
 MOST_TITLE_LINES = 30
 COLOR_NAMES = (("r", "g", "b"), ("red", "green", "blue"), ("diffuse_red", "diffuse_green", "diffuse_blue"))
 NORMAL_NAMES = (("nx", "ny", "nz"), ("normal_x", "normal_y", "normal_z"))
@@ -69,7 +68,13 @@ def as_rgb(values: np.ndarray) -> np.ndarray:
 
 
 def _first_row(lines: list[str]) -> int | None:
-    return next((index for index, line in enumerate(lines[:MOST_TITLE_LINES]) if ROW.fullmatch(line)), None)
+    """The first line that is mostly numbers. One with a bad cell must be refused, and not passed over as a title."""
+    for index, line in enumerate(lines[:MOST_TITLE_LINES]):
+        cells = re.findall(r'[^\s,;"]+', line)
+        numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
+        if len(cells) >= 3 and 2 * numbers > len(cells) and not re.match("[#/]", line.lstrip()):
+            return index
+    return None
 
 
 def _separator_of(row: str) -> str:
@@ -88,7 +93,7 @@ def _table_of(rows: list[str], separator: str) -> np.ndarray:
     try:
         return np.loadtxt(text.splitlines(), ndmin=2)
     except ValueError as error:
-        raise InputError(f"its lines are not all alike: {str(error).split(';')[0]}") from error
+        raise InputError(f"each line must hold the same number of numbers: {str(error).split(';')[0]}") from error
 
 
 def _names_in(title: str, separator: str, table: np.ndarray) -> list[str] | None:

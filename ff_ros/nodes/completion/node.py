@@ -246,10 +246,9 @@ class CompletionNode(ServingNode):
     def _state(self) -> Health:
         notes = filter(None, [self._results.why_withdrawn, *self._notes()])
         if problems := self._faults() + [(DiagnosticStatus.WARN, note) for note in notes]:
-            levels = [level for level, _ in problems]
-            return DiagnosticStatus.ERROR if DiagnosticStatus.ERROR in levels else max(levels), "; ".join(
-                text for _, text in problems
-            )
+            levels, texts = zip(*problems, strict=True)
+            # STALE has the highest number, but an error is what must be mended first.
+            return DiagnosticStatus.ERROR if DiagnosticStatus.ERROR in levels else max(levels), "; ".join(texts)
         if self.triggers:
             return DiagnosticStatus.OK, "waiting for a frame taken after ~/trigger"
         activity = "streaming" if self.settings.streaming else "waiting for ~/trigger"

@@ -28,7 +28,7 @@ from ff_ros.nodes.launching.presets import camera_preset, camera_topics, preset_
 Given = Mapping[str, str]
 
 COMMON = {"params_file": "a ROS parameter file", "namespace": "of the node"}
-SHARED_WITH_ASSEMBLY = ("namespace", "use_sim_time")
+SHARED_WITH_ASSEMBLY = ("namespace", "use_sim_time", "tf_topic")
 
 
 def completion_description() -> LaunchDescription:
@@ -91,12 +91,18 @@ def _share() -> Path:
 
 def _assembly_arguments() -> dict[str, str]:
     settings = {name: described(schema) for name, schema in _settings("assembly").items()}
-    return {"fragments": "the input topic, such as /completion/objects"} | COMMON | settings
+    topics = {"fragments": "the input topic, such as /completion/objects", "tf_topic": "in place of /tf"}
+    return topics | COMMON | settings
 
 
 def _assembly_nodes(given: Given, namespace: str) -> list[Node]:
     remappings = {"fragments": given["fragments"]} if given["fragments"] else {}
+    remappings |= _tf_remappings(given["tf_topic"])
     return [_node("assembly", given, _parameters("assembly", given, namespace), remappings)]
+
+
+def _tf_remappings(topic: str) -> dict[str, str]:
+    return {"/tf": topic, "/tf_static": f"{topic}_static"} if topic else {}
 
 
 def _completion_arguments() -> dict[str, str]:
@@ -163,6 +169,7 @@ def _rviz(given: Given, parameters: Mapping[str, Any], preset_frame: str) -> Nod
         namespace=given["namespace"] or None,
         arguments=["-d", str(_share() / "config" / "completion.rviz"), "-f", frame],
         parameters=[{"use_sim_time": parameters.get("use_sim_time", False)}],
+        remappings=list(_tf_remappings(parameters.get("tf_topic", "")).items()),
         output="screen",
     )
 
