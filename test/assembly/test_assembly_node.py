@@ -10,6 +10,8 @@ pytest.importorskip("rclpy")
 
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseArray
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState
 from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile
@@ -163,6 +165,13 @@ def test_an_empty_cloud_clears_the_goals_and_the_next_full_one_is_solved(client,
     assert not answer["goal_poses"].poses and not answer["current_poses"].poses and not answer["assembled"].data
     assert json.loads(answer["plan"].data)["plan"] == [] and len(answer["markers"].markers) == 1
     assert len(client.solve(table)["goal_poses"].poses) == 3
+
+
+def test_deactivating_clears_the_goals_and_activating_brings_them_back(client, puzzle):
+    client.solve(shifted(fragments_table(puzzle), 0.4))
+    for transition, count in ("deactivate", 0), ("activate", 3):
+        assert client.call(ChangeState, "change_state", transition=Transition(label=transition)).success
+        client.until(lambda count=count: len(client.heard["goal_poses"][-1].poses) == count)
 
 
 def test_forbidding_a_join_solves_again_without_it(client):

@@ -51,11 +51,12 @@ from ff_ros.settings import NodeSettings
 from ff_ros.simulation.tabletop import camera_of, film, orbit
 
 ROOT = Path(__file__).parents[2]
+PATIENT_S = 600.0  # most tests send single frames, and must find their results however slow the machine is
 
 
 @pytest.fixture(scope="module")
 def client(ros):
-    with running(ros, max_range=3) as client:
+    with running(ros, max_range=3, camera_timeout=PATIENT_S) as client:
         assert "/depth or " in client.status("no input yet").message
         yield client
 
@@ -147,7 +148,6 @@ def test_a_best_effort_publisher_is_heard_after_a_restart(client, frame):
     client.hang_up("depth")
     assert client.answer(as_depth(small), qos=qos_profile_sensor_data).width > 0
     client.hang_up("depth")
-    assert client.status("no input for").level == DiagnosticStatus.STALE
 
 
 def test_a_best_effort_subscriber_gets_every_large_cloud(client, frame):
@@ -239,29 +239,48 @@ def test_each_of_two_pending_triggers_refuses_an_old_frame(on_demand, frame):
 
 
 @pytest.mark.parametrize(
-    ("cause", "words"),
-    [("death", "no input for"), ("freezing", "frozen"), ("reset", "~/reset"), ("deactivation", "not active")],
+    ("cause", "words", "level"),
+    [
+        ("death", "no input for", DiagnosticStatus.STALE),
+        ("freezing", "frozen", DiagnosticStatus.ERROR),
+        ("reset", "~/reset", DiagnosticStatus.WARN),
+        ("deactivation", "not active", DiagnosticStatus.WARN),
+    ],
 )
-def test_results_are_withdrawn_and_the_status_says_why(client, scene, cause, words):
+def test_results_are_withdrawn_and_the_status_says_why(client, scene, cause, words, level):
     rng = np.random.default_rng(0)
     shots = [depth_only(film(scene, orbit(0), camera_of(160, 120), rng)) for _ in range(4)]
     client.listen("completion/target/pose", PoseStamped)
     for shot in shots:
         assert client.answer(as_depth(shot)).width > 0
-    assert client.set("camera_timeout", 1.0 if cause in ("death", "freezing") else 60.0).successful
+    if cause in ("death", "freezing"):
+        assert client.set("camera_timeout", 1.0).successful
     if cause == "reset":
         assert client.call("reset", Trigger).success
     if cause == "deactivation":
         client.transition("deactivate")
     camera = client.node.create_timer(0.2, lambda: cause == "freezing" and client.send(as_depth(shots[-1])))
     client.until(lambda: client.heard["completion/objects"][-1].width == 0)
-    assert client.status(words).level != DiagnosticStatus.OK
+    assert client.status(words).level == level
     client.node.destroy_timer(camera)
     client.node.destroy_subscription(client.subscriptions.pop("completion/target/pose"))
     assert client.read_late("completion/target/pose", PoseStamped) == []
     if cause == "deactivation":
         client.transition("activate")
-    assert client.set("camera_timeout", 3.0).successful
+    assert client.set("camera_timeout", PATIENT_S).successful
+
+
+def test_a_triggered_result_stands_until_a_streaming_camera_stops(on_demand, frame):
+    small = depth_only(frame).decimated(4)
+    assert on_demand.set("camera_timeout", 1.0).successful
+    on_demand.pause(1)
+    assert triggered(on_demand, as_depth(small)).success
+    on_demand.pause(1.5)
+    assert [message.width > 0 for message in on_demand.heard["completion/objects"]] == [True]
+    for _ in range(3):
+        on_demand.send(as_depth(small))
+    on_demand.until(lambda: on_demand.heard["completion/objects"][-1].width == 0)
+    assert on_demand.set("camera_timeout", PATIENT_S).successful
 
 
 def test_the_lifecycle_goes_round_and_keeps_what_was_chosen(on_demand, frame):
@@ -361,7 +380,12 @@ def test_two_cameras_share_one_world_and_the_robot_masks_itself(ros, scene):
     urdf = """<robot name="arm"><link name="table"/><link name="hand"><collision><geometry>
         <cylinder radius="0.035" length="0.2"/></geometry></collision></link>
         <joint name="lift" type="floating"><parent link="table"/><child link="hand"/></joint></robot>"""
-    settings = {"target_frame": "table", "cameras": list(poses), "overhead.depth_scale": 0.0005}
+    settings = {
+        "target_frame": "table",
+        "cameras": list(poses),
+        "overhead.depth_scale": 0.0005,
+        "camera_timeout": PATIENT_S,
+    }
     with running(ros, **settings) as client:
         client.send({"robot_description": String(data=urdf)}, LATCHED)
         client.send({"/tf_static": as_transforms("table", poses)}, LATCHED)
@@ -411,7 +435,7 @@ def test_the_node_and_bag_replay_agree(client, frame, tmp_path):
 
 
 def test_results_wait_for_their_transform_and_the_arm_is_left_out(ros, frame, scene):
-    settings = {"target_frame": "table", "exclude": ["wrist 0.1 0.1 0.22"], "samples": 1}
+    settings = {"target_frame": "table", "exclude": ["wrist 0.1 0.1 0.22"], "samples": 1, "camera_timeout": PATIENT_S}
     with running(ros, **settings) as client:
         client.node.create_publisher(message_class("tf2_msgs/TFMessage"), "/tf_static", 1)  # idle and volatile
         client.listen("completion/samples", PointCloud2)

@@ -32,6 +32,7 @@ class AssemblyNode(ServingNode):
         self._hints = self.settings.pin, self.settings.forbid
         self._latest: PointCloud2 | None = None
         self._unread = False
+        self._is_withdrawn = False
         self._solving = False
         self._solved: list[Fragment] = []
         self._solved_in = ""  # the frame of those fragments
@@ -43,9 +44,8 @@ class AssemblyNode(ServingNode):
 
     def withdraw(self) -> None:
         if self._latest is not None:
-            self._solved = []
             self._results.withdraw(self._latest.header)
-        self._latest = None
+            self._is_withdrawn = True
 
     def _store(self, message: PointCloud2) -> None:
         self._latest = message
@@ -56,10 +56,10 @@ class AssemblyNode(ServingNode):
             return None
         hints = self.settings.pin, self.settings.forbid
         calls = self.triggers.take()  # fragments at rest do not go stale, so no later cloud is needed
-        forced = bool(calls) or hints != self._hints
+        forced = bool(calls) or hints != self._hints or self._is_withdrawn
         if not (self._unread or forced):
             return None
-        self._unread = False
+        self._unread = self._is_withdrawn = False
         self._hints = hints
         return partial(self._serve, self._latest, forced, calls)
 

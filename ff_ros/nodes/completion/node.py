@@ -283,9 +283,8 @@ class CompletionNode(ServingNode):
 
     def _is_stale(self, sent_at: float) -> bool:
         """A triggered result is meant to be read later, so it stands for as long as the cameras work."""
-        if self.settings.streaming:
-            return time.monotonic() - sent_at > self.settings.camera_timeout
-        return any(camera.has_failed_since(sent_at) for camera in self._cameras.all)
+        has_failed = any(camera.has_failed_since(sent_at) for camera in self._cameras.all)
+        return time.monotonic() - sent_at > self.settings.camera_timeout and (self.settings.streaming or has_failed)
 
     def _on_enable(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
         """Through the parameter, so that the choice outlasts a cleanup."""
