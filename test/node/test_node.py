@@ -1,5 +1,6 @@
 """The real node, in another process, over DDS."""
 
+import itertools
 import json
 import re
 import runpy
@@ -19,7 +20,7 @@ import yaml
 from helpers import depth_only, surface
 
 pytest.importorskip("rclpy")
-from client import LATCHED, NAMESPACES, as_cloud, as_depth, as_transforms, instances, running
+from client import LATCHED, NAMESPACES, STAMPS, as_cloud, as_depth, as_transforms, instances, running
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import PoseArray, PoseStamped
 from lifecycle_msgs.msg import Transition
@@ -251,15 +252,18 @@ def test_results_are_withdrawn_and_the_status_says_why(client, scene, cause, wor
     rng = np.random.default_rng(0)
     shots = [depth_only(film(scene, orbit(0), camera_of(160, 120), rng)) for _ in range(4)]
     client.listen("completion/target/pose", PoseStamped)
+    stamps = itertools.count(next(STAMPS))
     for shot in shots:
-        assert client.answer(as_depth(shot)).width > 0
+        assert client.answer(as_depth(shot, next(stamps))).width > 0
     if cause in ("death", "freezing"):
         assert client.set("camera_timeout", 1.0).successful
     if cause == "reset":
         assert client.call("reset", Trigger).success
     if cause == "deactivation":
         client.transition("deactivate")
-    camera = client.node.create_timer(0.2, lambda: cause == "freezing" and client.send(as_depth(shots[-1])))
+    camera = client.node.create_timer(
+        0.2, lambda: cause == "freezing" and client.send(as_depth(shots[-1], next(stamps)))
+    )
     client.until(lambda: client.heard["completion/objects"][-1].width == 0)
     assert client.status(words).level == level
     client.node.destroy_timer(camera)

@@ -126,10 +126,11 @@ class FrameStream:
             self._depth_stamps.append(stamp)
         elif role == "points" and len(self._depth_stamps) == 3 and abs(stamp - self._depth_stamps[-1]) < SAME_CAMERA_S:
             return  # a camera that streams both is served from its depth
-        bundle = Bundle(role, message, now, self._exposures[role].add(message, stamp))
-        self.frozen = self._frozen(bundle, min(self._stamp, stamp))  # TF may not have reached this stamp yet
         if stamp < self._stamp - JUMP_BACK_S:
             self.clear()
+            self._exposures[role] = Exposures(role)
+        bundle = Bundle(role, message, now, self._exposures[role].add(message, stamp))
+        self.frozen = self._frozen(bundle, min(self._stamp, stamp))  # TF may not have reached this stamp yet
         self.transforms.follow_restart(stamp)
         self._stamp, self._lead, self._first_arrived = stamp, stamp - now, min(self._first_arrived, now)
         self._pending.append(bundle)

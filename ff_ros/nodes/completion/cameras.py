@@ -50,8 +50,9 @@ class CameraInput:
         return time.monotonic() - self._heard_at < self._node.settings.camera_timeout
 
     def has_failed_since(self, moment: float) -> bool:
-        """Whether it was streaming at that monotonic time, and has stopped or frozen."""
-        return self._streams and not self.is_live and self._heard_at + self._node.settings.camera_timeout > moment
+        """Whether it worked at that monotonic time, and has frozen, or stopped streaming."""
+        was_live = self._heard_at + self._node.settings.camera_timeout > moment
+        return was_live and not self.is_live and (self._streams or bool(self.stream.frozen))
 
     @property
     def clock_note(self) -> str:
