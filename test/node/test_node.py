@@ -438,10 +438,16 @@ def test_the_node_and_bag_replay_agree(client, frame, tmp_path):
     assert max(chamfer(*pair) for pair in zip(live.values(), replayed.values(), strict=True)) < 1e-4
 
 
-def test_results_wait_for_their_transform_and_the_arm_is_left_out(ros, frame, scene):
-    settings = {"target_frame": "table", "exclude": ["wrist 0.1 0.1 0.22"], "samples": 1, "camera_timeout": PATIENT_S}
+def test_results_wait_for_transforms_that_are_not_our_own_and_a_stop_frees_shared_memory(ros, frame, scene):
+    settings = {
+        "target_frame": "table",
+        "tf_topic": "tf",
+        "exclude": ["wrist 0.1 0.1 0.22"],
+        "samples": 1,
+        "camera_timeout": PATIENT_S,
+    }
     with running(ros, **settings) as client:
-        client.node.create_publisher(message_class("tf2_msgs/TFMessage"), "/tf_static", 1)  # idle and volatile
+        client.node.create_publisher(message_class("tf2_msgs/TFMessage"), "tf_static", 1)  # idle and volatile
         client.listen("completion/samples", PointCloud2)
         sent = as_depth(frame, 50.0)
         client.send(sent)
@@ -450,13 +456,11 @@ def test_results_wait_for_their_transform_and_the_arm_is_left_out(ros, frame, sc
         wrist = messages.transforms(
             messages.header(messages.time(0), "table"), {"wrist": scene.objects[2].world_from_shape}
         )
-        client.send({"/tf_static": wrist}, LATCHED)
+        client.send({"tf_static": wrist}, LATCHED)
         for seconds, shift in (49.9, -0.1), (50.1, 0.1):
             pose = frame.world_from_sensor.copy()
             pose[0, 3] += shift
-            client.send(
-                {"/tf": messages.transforms(messages.header(messages.time(seconds), "table"), {"camera": pose})}
-            )
+            client.send({"tf": messages.transforms(messages.header(messages.time(seconds), "table"), {"camera": pose})})
         client.until(lambda: client.heard["completion/objects"] and client.heard["completion/samples"])
         answer = client.heard["completion/objects"][0]
         assert (answer.header.frame_id, answer.header.stamp.sec) == ("table", 50)
@@ -465,6 +469,18 @@ def test_results_wait_for_their_transform_and_the_arm_is_left_out(ros, frame, sc
         ]
         assert [score > 0.8 for score in scores] == [True, True, False, True, True]
         assert instances(client.heard["completion/samples"][0]).keys() == instances(answer).keys()
+
+        own_frame = f"{client.node.get_namespace()[1:]}/object_{min(instances(answer))}"
+        client.listen("tf", message_class("tf2_msgs/TFMessage"))
+        client.pause(0.3)
+        client.send(sent)
+        client.until(
+            lambda: any(own_frame == link.child_frame_id for tf in client.heard["tf"] for link in tf.transforms)
+        )
+        assert client.set("exclude", [f"{own_frame} 0.1 0.1 0.1"]).successful
+        client.send(sent)
+        client.status(f"no transform from {own_frame}")
+
         open_files = [path.resolve() for path in Path(f"/proc/{client.process.pid}/fd").iterdir()]
         segments = [str(path)[:-3] for path in open_files if re.fullmatch(r"fast\w+_[0-9a-f]{16}_el", path.name)]
         client.process.send_signal(signal.SIGINT)
