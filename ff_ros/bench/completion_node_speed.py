@@ -125,6 +125,7 @@ class _Client:
 
 @contextmanager
 def _serving(node: Node, **parameters: Any) -> Iterator[_Client]:
+    parameters["camera_timeout"] = 3600.0  # a withdrawal during a pause would pass for an answer
     with node_process("completion", node.get_namespace(), parameters, log=subprocess.DEVNULL) as process:
         client = _Client(node, process)
         yield client

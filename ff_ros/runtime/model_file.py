@@ -46,7 +46,7 @@ class ModelFile:
                 about = json.loads((file.metadata() or {})["ff_ros"])
                 version, found = about["format_version"], about["kind"]
                 tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        except (OSError, SafetensorError, ValueError) as error:
+        except (OSError, SafetensorError, ValueError, RecursionError) as error:
             raise InputError(f"cannot read the model {path}: {error}") from error
         except KeyError as error:
             raise InputError(f"{path} was not written by `ff_ros train`: it lacks {error}") from error
