@@ -1,6 +1,8 @@
 """A piece as the user gives it, and the checked sample of it that matching works on."""
 
+import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -28,6 +30,11 @@ class Fragment:
     colors: np.ndarray | None = None  # (n, 3), uint8
     measured: np.ndarray | None = None  # (n,); points that were only inferred are no evidence of a join
     note: str = ""  # what its reader found odd about it
+
+    @cached_property
+    def digest(self) -> str:
+        """Tells this scan from another of the same name."""
+        return hashlib.sha256(np.ascontiguousarray(self.points, float)).hexdigest()[:16]
 
     def check(self) -> None:
         points = self.points

@@ -32,6 +32,7 @@ class Pin:
     target: str
     target_from_source: np.ndarray | None = None
     rejected: bool = False
+    digests: tuple[str, str] | None = None  # of the two fragments that the pose was meant for
 
 
 @dataclass(frozen=True, eq=False)

@@ -81,7 +81,7 @@ class Assembler:
             reasons = "".join(f"; {name}: {reason}" for name, reason in list(skipped.items())[:5])
             raise InputError(f"there is no usable piece{reasons}")
         names = [fragment.name for fragment in scans]
-        check_hints(names, pins, forbidden)
+        check_hints(scans, pins, forbidden)
 
         surfaces, piece_from_input, unit_length = prepare_surfaces(list(scans.values()), budget, self.estimators, each)
         frames = Frames(names, piece_from_input, unit_length)

@@ -43,7 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from ff_ros.assembly import Assembler, Pin, plan_placement
     from ff_ros.io.files.assembly import write_assembly
-    from ff_ros.io.fragments import read_fragments, read_pins
+    from ff_ros.io.files.pins import read_pins
+    from ff_ros.io.fragments import read_fragments
 
     settings = settings_from(arguments, AssemblyNodeSettings, "assembly")
     pins = [Pin(*pair) for pair in arguments.pinned] + (read_pins(arguments.pins) if arguments.pins else [])

@@ -1,15 +1,14 @@
-"""Fragments from files and clouds, and pinned joins from a file."""
+"""Fragments from files and clouds."""
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ff_ros.assembly import AssemblySettings, Fragment, Pin
+from ff_ros.assembly import AssemblySettings, Fragment
 from ff_ros.assembly.intake import check_size
 from ff_ros.errors import InputError
-from ff_ros.io.files.frames import in_counting_order, read_json
+from ff_ros.io.files.frames import in_counting_order
 from ff_ros.io.files.shapes import MAYBE_SUFFIXES, SUFFIXES, ShapeFile, read_shape, read_shapes
 from ff_ros.io.files.shells import is_whole, shells_apart
 from ff_ros.io.files.text_clouds import holds_rows
@@ -116,24 +115,3 @@ def fragments_of_cloud(table: np.ndarray, settings: AssemblySettings) -> list[Fr
         )
         for key, part in zip(ids, parts, strict=True)
     ]
-
-
-def read_pins(path: Path) -> list[Pin]:
-    """A JSON list of joins, as a report or a review gives them; or a whole report, for its joins and rejections.
-
-    Each has a `source` and a `target`, and may have a `target_from_source` and be `rejected`.
-    """
-    entries = read_json(path)
-    try:
-        if isinstance(entries, dict):
-            entries = entries["joins"] + entries.get("rejected", [])
-        return [_pin(each) for each in entries]
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        wanted = "a report.json, or a JSON list of joins that each have a source and a target"
-        raise InputError(f"{path} should be {wanted}: {error!r}") from error
-
-
-def _pin(entry: dict[str, Any]) -> Pin:
-    pose = entry.get("target_from_source")
-    pose = None if pose is None else np.array(pose, float)
-    return Pin(str(entry["source"]), str(entry["target"]), pose, bool(entry.get("rejected")))

@@ -70,6 +70,21 @@ def test_a_join_from_a_report_can_be_pinned_or_forbidden(folder):
     assert poses[join["source"]]["group"] != poses[join["target"]]["group"]
 
 
+@pytest.mark.parametrize(
+    ("pins", "cause"),
+    [
+        ([{"source": "piece_0.ply", "target": "piece_1.ply", "reject": True}], "unknown key 'reject'"),
+        ([{"source": "piece_0.ply", "target": "piece_1.ply", "rejected": "false"}], "true or false"),
+        ({"joins": [], "reject": []}, "unknown key 'reject'"),
+        ([{"source": "piece_0.ply", "target": "piece_1.ply", "digests": ["a", "b"]}], "made for other scans"),
+    ],
+)
+def test_pins_that_are_misspelt_or_of_another_object_are_refused(folder, capsys, pins, cause):
+    (path := folder.parent / "pins.json").write_text(json.dumps(pins))
+    assert main(["assemble", str(folder), "--out", str(folder.parent / "out"), "--pins", str(path)]) != 0
+    assert cause in capsys.readouterr().err
+
+
 def test_a_whole_report_can_be_pinned(folder):
     assemble(folder)
     pins = shutil.copy(folder.parent / "out" / "vase" / "report.json", folder.parent)

@@ -1,10 +1,11 @@
 """Joins that the user has settled, or ruled out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from ff_ros.assembly.fit import evidence
+from ff_ros.assembly.fragment import Fragment
 from ff_ros.assembly.merge.agglomeration import Agglomeration
 from ff_ros.assembly.merge.candidates import Candidate
 from ff_ros.assembly.merge.report import Frames
@@ -16,14 +17,20 @@ from ff_ros.geometry.transforms import is_rigid
 _EFFORT = 6.0  # one pair can afford a long search
 
 
-def check_hints(names: Sequence[str], pins: Sequence[Pin], forbidden: Sequence[tuple[str, str]]) -> None:
+def check_hints(fragments: Iterable[Fragment], pins: Sequence[Pin], forbidden: Sequence[tuple[str, str]]) -> None:
+    digests = {fragment.name: fragment.digest for fragment in fragments}
     for pair in [(pin.source, pin.target) for pin in pins] + list(forbidden):
         for name in pair:
-            if name not in names:
+            if name not in digests:
                 raise InputError(f"a pinned or forbidden join names {name!r}, which is not a usable piece")
         if pair[0] == pair[1]:
             raise InputError(f"a join needs two pieces, not {pair[0]!r} twice")
     for pin in pins:
+        if pin.digests not in (None, (digests[pin.source], digests[pin.target])):
+            raise InputError(
+                f"the pin of {_pair(pin)} was made for other scans of those names;"
+                ' if these are the same pieces in the same frames, delete its "digests"'
+            )
         if not pin.rejected and {pin.source, pin.target} in map(set, forbidden):
             raise InputError(f"the join of {_pair(pin)} is both pinned and forbidden")
         if pin.target_from_source is not None and not is_rigid(np.asarray(pin.target_from_source, float)):

@@ -73,23 +73,28 @@ def describe(assembly: Assembly, steps: Sequence[Step]) -> dict[str, Any]:
             }
             for step in steps
         ],
-        "joins": [_join(join) for join in assembly.joins],
-        "guesses": [_join(join) for join in assembly.guesses],
-        "rejected": [_pose(pin) | {"rejected": True} for pin in assembly.rejected],
+        "joins": [_join(assembly, join) for join in assembly.joins],
+        "guesses": [_join(assembly, join) for join in assembly.guesses],
+        "rejected": [_pose(assembly, pin) | {"rejected": True} for pin in assembly.rejected],
         "skipped": assembly.skipped,
         "notes": assembly.notes,
         "seconds": assembly.seconds,
     }
 
 
-def _join(join: Join) -> dict[str, Any]:
+def _join(assembly: Assembly, join: Join) -> dict[str, Any]:
     figures = {"confidence": join.confidence, "gap": join.gap, "overlap": join.overlap, "contact": join.contact}
-    return _pose(join) | figures | {"pinned": join.pinned, "alternatives": [_join(each) for each in join.alternatives]}
+    alternatives = [_join(assembly, other) for other in join.alternatives]
+    return _pose(assembly, join) | figures | {"pinned": join.pinned, "alternatives": alternatives}
 
 
-def _pose(join: Join | Pin) -> dict[str, Any]:
-    pose = np.asarray(join.target_from_source).tolist()
-    return {"source": join.source, "target": join.target, "target_from_source": pose}
+def _pose(assembly: Assembly, join: Join | Pin) -> dict[str, Any]:
+    return {
+        "source": join.source,
+        "target": join.target,
+        "target_from_source": np.asarray(join.target_from_source).tolist(),
+        "digests": [assembly.placements[name].fragment.digest for name in (join.source, join.target)],
+    }
 
 
 def model_of(
