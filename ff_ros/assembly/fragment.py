@@ -34,7 +34,7 @@ class Fragment:
     @cached_property
     def digest(self) -> str:
         """Tells this scan from another of the same name."""
-        return hashlib.sha256(np.ascontiguousarray(self.points, float)).hexdigest()[:16]
+        return hashlib.sha256(self.points.astype(float).tobytes()).hexdigest()[:16]
 
     def check(self) -> None:
         points = self.points

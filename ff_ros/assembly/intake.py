@@ -1,6 +1,6 @@
 """Which fragments can be used, and what is wrong with the others."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,8 @@ _SPECK = 1e-4  # of the median piece's size; anything larger may still be a crum
 
 
 class Intake(NamedTuple):
-    scans: dict[Fragment, Scan]
+    usable: list[Fragment]
+    scans: dict[Fragment, Scan]  # of those that were not known
     skipped: dict[str, str]  # by name, why a piece was left out
     notes: dict[str, str]  # and what is odd about one that was not
 
@@ -29,12 +30,14 @@ def check_size(pieces: int, points: int, settings: AssemblySettings) -> None:
         raise InputError(f"{points} points are more than max_points, which is {settings.max_points}; thin the scans")
 
 
-def take_in(fragments: Sequence[Fragment], budget: int, seed: int, each: Callable = map) -> Intake:
+def take_in(
+    fragments: Sequence[Fragment], budget: int, seed: int, each: Callable = map, known: Container[Fragment] = ()
+) -> Intake:
     """Meshes share twice the `budget` of samples by their areas. `each` is `map` or a thread pool's."""
     names = [fragment.name for fragment in fragments]
     if len(set(names)) < len(names):
         raise InputError(f"two pieces are named {max(names, key=names.count)!r}")
-    intake = Intake({}, {}, {})
+    intake = Intake([], {}, {}, {})
     sizes = {}
     for fragment in fragments:
         try:
@@ -52,11 +55,13 @@ def take_in(fragments: Sequence[Fragment], budget: int, seed: int, each: Callabl
         except InputError as error:
             return error
 
-    for fragment, scan in zip(areas, each(scan_of, areas), strict=True):
+    unknown = [fragment for fragment in areas if fragment not in known]
+    for fragment, scan in zip(unknown, each(scan_of, unknown), strict=True):
         if isinstance(scan, InputError):
             intake.skipped[fragment.name] = str(scan)
         else:
             intake.scans[fragment] = scan
+    intake.usable.extend(fragment for fragment in areas if fragment.name not in intake.skipped)
     return intake
 
 

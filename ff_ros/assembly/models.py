@@ -1,6 +1,8 @@
 """The sizes of the assembly networks, and their files."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +75,11 @@ def write_network(path: Path, earlier: tuple[Run, ...], network: Any, run: Run) 
 
 def history_of(path: Path, network_type: type) -> tuple[Run, ...]:
     return ModelFile.read(path, _KINDS[network_type]).history
+
+
+def writer_after(start: Path | None, network: Any, path: Path) -> Callable[[Any, Run], None]:
+    """Writes a network to `path`, with the history of the file that its training started from."""
+    return partial(write_network, path, () if start is None else history_of(start, type(network)))
 
 
 def read_encoder(path: Path) -> Encoder:

@@ -1,11 +1,15 @@
 """What assembly answers, and what a user can tell it. Pieces go by name, and lengths are in the input's unit."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ff_ros.assembly.fragment import Fragment
 from ff_ros.geometry.transforms import apply, rigid
+
+if TYPE_CHECKING:
+    from ff_ros.assembly.work import Work
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +52,13 @@ class Placement:
 class Assembly:
     placements: dict[str, Placement]  # group by group, the largest piece of each first
     joins: tuple[Join, ...]  # the sure and the pinned ones, which make the groups
-    guesses: tuple[Join, ...]  # the best that could be found between groups
+    guesses: tuple[Join, ...]  # joins between groups that are worth a look, the likeliest first
     skipped: dict[str, str]  # pieces that could not be used, and why
     spacing: float  # of the samples that were matched
     seconds: float
     notes: dict[str, str] = field(default_factory=dict)  # about pieces that are copies, or of an odd size
     rejected: tuple[Pin, ...] = ()  # the poses that the user ruled out
+    work: "Work | None" = field(default=None, repr=False)  # of a crate: pass it on, and the next run reuses it
 
     @property
     def groups(self) -> list[list[str]]:

@@ -22,7 +22,7 @@ class AssemblySettings(Group):
         le=2_000_000,
         description="points used for matching, in all; more are used past 20 pieces",
     )
-    max_pieces: int = Field(default=100, ge=1, description="larger puzzles are refused")
+    max_pieces: int = Field(default=1000, ge=1, description="larger puzzles are refused")
     max_points: int = Field(
         default=30_000_000, ge=1, description="puzzles with more points than this in all are refused"
     )

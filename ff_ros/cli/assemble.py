@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,23 +38,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PIECE",
         help="these two files do not join",
     )
+    add("--fresh", action="store_true", help="solve a crate from the start, without the earlier work in its results")
     add_settings_arguments(parser, AssemblySettings)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from tqdm import tqdm
+
     from ff_ros.assembly import Assembler, Pin, plan_placement
     from ff_ros.io.files.assembly import write_assembly
     from ff_ros.io.files.pins import read_pins
+    from ff_ros.io.files.work import WORK_FILE, read_work
     from ff_ros.io.fragments import read_fragments
 
     settings = settings_from(arguments, AssemblyNodeSettings, "assembly")
     pins = [Pin(*pair) for pair in arguments.pinned] + (read_pins(arguments.pins) if arguments.pins else [])
     outs = _folders_for(arguments.folders, arguments.out)
-    assembler, failures = Assembler(settings), 0
+    # The bars show only on a terminal, and only for a stage that takes a while.
+    assembler, failures = Assembler(settings, partial(tqdm, leave=False, delay=1, disable=None)), 0
     for folder, out in zip(arguments.folders, outs, strict=True):
         try:
             fragments, unreadable = read_fragments(folder, settings)
-            assembly = assembler(fragments, pins, map(tuple, arguments.forbidden), unreadable)
+            earlier = None if arguments.fresh else read_work(out / WORK_FILE)
+            assembly = assembler(fragments, pins, map(tuple, arguments.forbidden), unreadable, earlier)
             write_assembly(out, assembly, plan_placement(assembly), settings)
         except InputError as error:
             print(f"{folder}: {error}", file=sys.stderr)

@@ -28,7 +28,11 @@ class Score(NamedTuple):
 
 
 def fragments_of(puzzle: Puzzle) -> list[Fragment]:
-    return [Fragment(str(index), points, normals) for index, (points, normals) in enumerate(puzzle.clouds)]
+    """One inferred point marks a partial scan as a completed shape."""
+    return [
+        Fragment(str(index), points, normals, measured=np.arange(len(points)) > 0 if is_partial else None)
+        for index, (points, normals, is_partial) in enumerate(puzzle.scans)
+    ]
 
 
 def unseen_puzzle(number: int) -> Puzzle:
@@ -38,7 +42,7 @@ def unseen_puzzle(number: int) -> Puzzle:
 def denoised_poses(assembler: Assembler, puzzle: Puzzle) -> np.ndarray:
     """(pieces, 4, 4): the denoiser's single best guess, without ICP or the verifier."""
     surfaces, piece_from_input, length = prepare_surfaces(
-        puzzle.clouds, assembler.settings.samples, assembler.estimators
+        puzzle.scans, assembler.settings.samples, assembler.estimators
     )
     pieces = [surfaces.of(piece) for piece in range(len(puzzle.clouds))]
     poses = assembler.denoiser.sample(pieces, [COLD], assembler.settings.seed)[0] @ piece_from_input

@@ -91,7 +91,7 @@ def test_a_whole_report_can_be_pinned(folder):
     assert [each["pinned"] for each in assemble(folder, "--pins", pins)[1]["joins"]] == [True, True]
 
 
-@pytest.mark.parametrize("pins", ["assembly_report.json", "assembly_pins.json"])
+@pytest.mark.parametrize("pins", ["assembly_report.json", "assembly_pins.json", "assembly_review.json"])
 def test_released_reports_pins_and_verifiers_still_serve(folder, pins):
     old = json.loads((RELEASED / "assembly_report.json").read_text())
     verifier = RELEASED / "assembly_verifier.safetensors"

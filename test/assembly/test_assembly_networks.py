@@ -9,11 +9,12 @@ from scipy.spatial.transform import Rotation
 from ff_ros.assembly import Assembler, AssemblySettings
 from ff_ros.assembly.denoiser.encoder import farthest_points
 from ff_ros.assembly.denoiser.transformer import PoseDenoiser, multiply, signal_share, turned
-from ff_ros.assembly.models import PRESETS, read_denoiser, read_normals
+from ff_ros.assembly.models import PRESETS, read_break_encoder, read_breaks, read_denoiser, read_normals
 from ff_ros.assembly.surface.density import area_and_spacing
 from ff_ros.assembly.surface.normals import fit_normals
 from ff_ros.cli.main import main
 from ff_ros.evaluation.assembly import denoiser_against_chance, fragments_of
+from ff_ros.geometry.transforms import is_rigid
 from ff_ros.runtime.model_file import SHIPPED
 from ff_ros.simulation.fractures.scans import Scanner, broken_object
 from ff_ros.training.assembly.folders import FractureFolders
@@ -77,6 +78,24 @@ def test_the_normal_network_improves_on_fitted_planes():
         fitted += list((fit_normals(points, spacing).normals * normals).sum(1) < 0.8)
         corrected += list((network.estimate(points, spacing) * normals).sum(1) < 0.8)
     assert np.mean(corrected) < 0.6 * np.mean(fitted) < 0.15
+
+
+def test_released_break_networks_and_encoders_give_what_they_gave():
+    def wave(*shape):
+        return torch.arange(float(np.prod(shape))).sin().reshape(shape)
+
+    breaks = read_breaks(RELEASED / "assembly_breaks.safetensors")(wave(1, 3, 94))[1, 0]
+    descriptor = read_break_encoder(RELEASED / "assembly_break_encoder.safetensors")(wave(1, 12, 105))[0, 0]
+    assert breaks.tolist() == pytest.approx([-0.2883, -0.2436, -0.2108], abs=1e-3)
+    assert descriptor.tolist() == pytest.approx([0.1065, -0.1776, -0.4545, -0.3870], abs=1e-3)
+
+
+def test_released_networks_serve_the_solver():
+    files = {"normals": "normals", "breaks": "breaks", "denoiser": "match_denoiser"}
+    paths = {setting: str(RELEASED / f"assembly_{name}.safetensors") for setting, name in files.items()}
+    puzzle = broken_object(2, 3000, seed=0, scanner=Scanner(normals=False))
+    assembly = Assembler(AssemblySettings(proposals="denoiser", rounds=1, **paths))(fragments_of(puzzle))
+    assert all(is_rigid(placement.pose) for placement in assembly.placements.values())
 
 
 def test_the_shipped_weights_are_small():

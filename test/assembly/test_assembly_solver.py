@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from ff_ros.assembly import Assembler, AssemblySettings, Fragment, Pin, plan_pla
 from ff_ros.errors import InputError
 from ff_ros.evaluation.assembly import fragments_of, score_assembly
 from ff_ros.geometry.transforms import apply, rigid, unit
+from ff_ros.simulation.fractures.breaking import Breakage, fracture
 from ff_ros.simulation.fractures.scans import Puzzle, Scanner, broken_object, pose_error, with_second_scan
 from ff_ros.simulation.fractures.solids import Slab
 
@@ -105,7 +107,7 @@ def test_two_objects_and_a_stray_come_out_as_three_groups(assembler):
     assembly = assembler(fragments_of(mixed))
     assert sorted(map(sorted, assembly.groups)) == [["0", "1", "2"], ["3", "4", "5"], ["6"]]
     assert assembly.placements["6"].confidence == 0
-    assert all(guess.confidence < 0.9 for guess in assembly.guesses)
+    assert not assembly.guesses
 
     apart = assembly.poses_apart()
     spans = [
@@ -126,7 +128,18 @@ def test_a_flat_round_cut_is_not_vouched_for_since_any_turn_fits(assembler):
         return Fragment(name, np.vstack([dome * [1, 1, height], disc]), normals)
 
     assembly = assembler([half_egg("a", 0.8), half_egg("b", 1.3)])
-    assert not assembly.joins and assembly.guesses[0].alternatives
+    assert not assembly.joins
+
+
+def test_a_sawn_tile_gives_a_guess_and_its_half_turned_twin(assembler):
+    tiles = fracture(Slab(0.7, 0.04), Breakage(2, roughness=0), 12_000, np.random.default_rng(1))[0]
+    assembly = assembler([Fragment(str(index), tile[:, :3], tile[:, 3:6]) for index, tile in enumerate(tiles)])
+    (guess,) = assembly.guesses
+    assert not assembly.joins and guess.alternatives
+    listed = [guess, *guess.alternatives]
+    assert [join.confidence for join in listed] == sorted((join.confidence for join in listed), reverse=True)
+    for one, other in combinations(listed, 2):
+        assert np.greater(pose_error(one.target_from_source, other.target_from_source), (5, 0.02)).any()
 
 
 def test_a_forbidden_join_is_not_made(assembler):
@@ -204,14 +217,19 @@ def test_normals_that_all_face_one_viewpoint_are_fitted_afresh(assembler, puzzle
     assert score_assembly(puzzle, assembler(fragments)).right_joins == 4
 
 
-def test_alternatives_are_other_places_and_come_ranked(solved):
-    assert any(join.alternatives for join in solved.joins)
-    for join in solved.joins:
-        confidences = [each.confidence for each in (join, *join.alternatives)]
-        assert confidences == sorted(confidences, reverse=True)
-        for other in join.alternatives:
-            degrees, shift = pose_error(other.target_from_source, relative(solved, other.source, other.target))
-            assert other.source == join.source and (degrees > 5 or shift > 0.02)
+def test_a_single_sheet_is_named(assembler):
+    puzzle = broken_object(2, 6000, seed=2, wall=0.05)
+    dome = unit(np.random.default_rng(0).normal(size=(6000, 3)))
+    dome = 0.5 * dome[dome[:, 2] > 0.5]
+    notes = assembler([*fragments_of(puzzle), Fragment("bare", dome), Fragment("given", 0.7 * dome, unit(dome))]).notes
+    assert notes.keys() == {"bare", "given"} and "single sheet" in notes["bare"]
+
+
+def test_overlap_counts_third_pieces(assembler):
+    rng = np.random.default_rng(0)
+    slabs = [Fragment(str(k), *np.hsplit(Slab(0.5, 0.2 + 0.1 * k).skin(2000, rng), 2)) for k in range(3)]
+    pins = [Pin("0", "2", AWAY), Pin("1", "2", AWAY @ rigid(np.eye(3), (0.9, 0, 0)))]
+    assert [(join.contact, join.overlap > 0.05) for join in assembler(slabs, pins).joins] == [(0, True)] * 2
 
 
 @pytest.mark.parametrize(

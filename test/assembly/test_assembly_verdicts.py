@@ -147,7 +147,6 @@ def test_a_clear_fit_of_one_pair_outweighs_a_poor_one_beside_it_but_no_veto(prep
 
     sunk = replace(proof, sunk=np.arange(len(proof.pairs)) > 0)
     assert verdicts(doubts_the_whole, [proof, sunk]).tolist() == [7, -np.inf]
-    assert verdicts(lambda found: 3.5 - doubts_the_whole(found), [proof]) < 2  # and poor pairs make no sure whole
     rims = proof.stats.copy()
     rims[0, BOTH_SKIN] = rims[0, TOUCHING]
     on_rims = evidence.across(pieces, np.arange(4), truth, np.arange(4) < 2, proof.pairs, rims)
@@ -172,6 +171,18 @@ def test_no_verifier_can_be_sure_of_a_short_stretch_of_a_long_break_or_of_a_wedg
     ]
     whole, *slight = (confidence_of(each, -np.inf) for each in verdicts(credulous, found))
     assert whole > 0.99 and all(0.5 < each < 0.9 for each in slight)
+
+
+@pytest.mark.parametrize(("roughness", "is_joined"), [(0.0, False), (0.5, True)])
+def test_a_join_must_beat_its_twins_even_if_the_search_finds_none(assembler, roughness, is_joined):
+    rng = np.random.default_rng(1)
+    tiles = [piece[:, :6] for piece in fracture(Slab(0.7, 0.04), Breakage(2, roughness=roughness), 12_000, rng)[0]]
+    surfaces, frames, _ = prepare_surfaces([np.hsplit(tile, 2) for tile in tiles], 20_000, assembler.estimators)
+    loop = Agglomeration(Pieces(surfaces, 0), credulous)
+    loop.pool.candidates = [Candidate(0, 1, frames[1] @ np.linalg.inv(frames[0]))]
+    assert loop.pool.review()[0].confidence > 0.99
+    loop.merge_all(0.9)
+    assert bool(loop.links) == is_joined
 
 
 def test_a_lead_over_a_strong_rival_counts_for_less_than_a_lead_over_nothing():

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
@@ -66,7 +67,23 @@ def mating_scores(moving: Tensor, fixed: Tensor) -> Tensor:
     Face to face, sector s of one lies on sector (turn - s) of the other. Half of a descriptor should then be equal,
     as the skin's slope is, and half opposite, as a bump and its hollow are.
     """
-    signs = 1 - 2 * (torch.arange(moving.shape[-1], device=moving.device) % 2)
-    turned = (moving * signs)[..., _sector_differences(moving.device), :].flatten(-2)
+    turned = _mirrored(moving)[..., _sector_differences(moving.device), :].flatten(-2)
     scores = turned.flatten(-3, -2) @ fixed.flatten(-2).mT / SECTORS**0.5
     return scores.unflatten(-2, (-1, SECTORS)).mT
+
+
+def mating_spectra(moving: Tensor, fixed: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """Factors whose matrix product (frequencies, 2 n, m) holds the spectra of `mating_scores` over the turns.
+
+    Its rows are real and imaginary parts in turn. Those scores are a convolution, so this takes a fifth of the work.
+    """
+    counts = np.array([1, *[2] * (SECTORS // 2 - 1), 1], np.float32)[:, None, None]  # of each frequency in the sum
+    left = torch.fft.rfft(_mirrored(moving), dim=1).numpy().swapaxes(0, 1) * counts / SECTORS**1.5
+    right = torch.fft.rfft(fixed, dim=1).numpy().transpose(1, 2, 0)
+    rows = np.stack([np.concatenate([left.real, -left.imag], 2), np.concatenate([left.imag, left.real], 2)], 2)
+    columns = np.concatenate([right.real, right.imag], 1)
+    return rows.reshape(len(left), -1, rows.shape[-1]), np.ascontiguousarray(columns)
+
+
+def _mirrored(descriptors: Tensor) -> Tensor:
+    return descriptors * (1 - 2 * (torch.arange(descriptors.shape[-1], device=descriptors.device) % 2))

@@ -77,7 +77,7 @@ def find_matches(moving: Described, fixed: Described) -> Matches:
     own, other = chosen // rows.shape[1], columns.flatten()[chosen]
 
     score = best[own, other]
-    angles, sharpness = _likeliest_angles(scores[own, other])
+    turns, sharpness = mating_turns(moving.frames[own], fixed.frames[other], scores[own, other])
     features = [
         torch.ones_like(score),
         score / 4,
@@ -87,19 +87,19 @@ def find_matches(moving: Described, fixed: Described) -> Matches:
         sharpness,
         torch.full_like(score, math.log(len(moving.frames[:MOVING_TOKENS]) / MOVING_TOKENS)),
     ]
-    turns = fixed.frames[other, :3, :3] @ _face_to_face(angles) @ moving.frames[own, :3, :3].mT
     rows = torch.arange(MATCHES, device=score.device)
     filled = rows % len(chosen)
     in_use = torch.stack(features, 1)[filled] * (rows < len(chosen))[:, None]
     return Matches(moving.frames[own[filled], :3, 3], fixed.frames[other[filled], :3, 3], turns[filled], in_use)
 
 
-def _likeliest_angles(scores: Tensor) -> tuple[Tensor, Tensor]:
-    """From scores (n, SECTORS): the peak of each, between its sectors, and the share of the odds that it holds."""
+def mating_turns(moving: Tensor, fixed: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
+    """For pairs of frames (n, 4, 4): the rotation where their scores (n, SECTORS) peak, and its probability."""
     steps = torch.tensor([-1, 0, 1], device=scores.device)
     peaks = scores.argmax(1)
     shares = scores.softmax(1).gather(1, (peaks[:, None] + steps) % SECTORS)
-    return (peaks + (shares * steps).sum(1) / shares.sum(1)) * (2 * math.pi / SECTORS), shares.sum(1)
+    angles = (peaks + (shares * steps).sum(1) / shares.sum(1)) * (2 * math.pi / SECTORS)
+    return fixed[:, :3, :3] @ _face_to_face(angles) @ moving[:, :3, :3].mT, shares.sum(1)
 
 
 def _face_to_face(angles: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ _FACING, _AVERTED, _SKIN, _LAYERS = 0, 1, 2, 3
 _MEANS = 6  # in a cell of a layer, after its area
 CHANNELS = RINGS * _LAYERS * (1 + _MEANS)  # of a sector
 
-_REACH = 0.7  # of the root of the area of the smaller of two pieces
+REACH = 0.7  # of the root of the area of the smaller of two pieces
 # These are shares of the reach.
 STEP = 0.09  # the least distance between two tokens
 _GRAIN = 0.045  # samples closer than this are averaged
@@ -51,7 +51,7 @@ def outline_of(samples: np.ndarray, most: int) -> np.ndarray:
 
 def reach_of(outline: np.ndarray) -> float:
     """The reach at which to compare this piece with a larger one."""
-    return _REACH * float(np.linalg.norm(outline[:, SPACING]))
+    return REACH * float(np.linalg.norm(outline[:, SPACING]))
 
 
 def place_tokens(outline: np.ndarray, reach: float, most: int, rng: np.random.Generator) -> Tokens:

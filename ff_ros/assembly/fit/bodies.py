@@ -43,7 +43,7 @@ class Pieces:
         self.probes = [weighted_order(weights, rng) for weights in self.interest]
         self.neighbours = np.split(surfaces.neighbours, surfaces.starts[1:-1])
         self.paints = list(each(paint_of, samples, colors or [None] * self.count, surfaces.spacings))
-        self._creases = list(each(find_creases, samples, self.neighbours, surfaces.spacings))
+        self._creases: dict[int, np.ndarray] = {}
         self._keys: dict[tuple[int, float, bool], np.ndarray] = {}
 
     def alone(self, piece: int) -> "Body":
@@ -52,7 +52,12 @@ class Pieces:
     def keys(self, piece: int, step: float, patches: bool) -> np.ndarray:
         """Its keypoints, about `step` apart: on patches, or else on rims."""
         if (piece, step, patches) not in self._keys:
-            found = patch_keys(self.surfaces.of(piece), step) if patches else rim_keys(self._creases[piece], step)
+            samples = self.surfaces.of(piece)
+            if not patches and piece not in self._creases:
+                self._creases[piece] = find_creases(
+                    samples, self.neighbours[piece], self.surfaces.spacings[piece]
+                ).copy()
+            found = patch_keys(samples, step) if patches else rim_keys(self._creases[piece], step)
             self._keys[piece, step, patches] = found
         return self._keys[piece, step, patches]
 
@@ -60,7 +65,7 @@ class Pieces:
 class _Inside(NamedTuple):
     pairs: np.ndarray  # (n, 2) places of the members that meet
     stats: np.ndarray  # (n, STATS_SIZE)
-    covered: np.ndarray  # a flag for each of all the samples
+    covered: list[np.ndarray]  # flags for the samples of each member
 
 
 @dataclass(eq=False)
@@ -69,6 +74,7 @@ class Body:
     members: np.ndarray  # (n,)
     poses: np.ndarray  # (n, 4, 4), body from piece
     relaxed: bool = False  # whether the poses have been refined together
+    audited: bool = False  # whether its joins have been judged in those poses
     _keys: dict[tuple[float, bool], np.ndarray] = field(default_factory=dict)
     _inside: _Inside | None = None
 
@@ -91,14 +97,14 @@ class Body:
             covered = np.zeros(len(surfaces.samples), bool)
             pairs = np.column_stack(np.triu_indices(len(self.members), 1))
             found = measure(surfaces, self.members, self.poses, pairs, covered=covered, most=len(covered), each=each)
-            self._inside = _Inside(*found, covered)
+            own = [covered[surfaces.starts[piece] : surfaces.starts[piece + 1]].copy() for piece in self.members]
+            self._inside = _Inside(*found, own)
         return self._inside
 
-    @cached_property
+    @property
     def covered(self) -> list[np.ndarray]:
         """For each member, flags for its samples that touch another member."""
-        starts, covered = self.pieces.surfaces.starts, self._measured().covered
-        return [covered[starts[piece] : starts[piece + 1]] for piece in self.members]
+        return self._measured().covered
 
     @cached_property
     def side(self) -> Side:
@@ -111,9 +117,16 @@ class Body:
         """The samples of the outer surface, with their positions and normals in the body's frame."""
         return self._samples([~covered for covered in self.covered])
 
+    @property
+    def open_samples(self) -> np.ndarray:
+        """The same, without those beside a finished seam."""
+        return self._samples(
+            [~(covered | closed) for covered, closed in zip(self.covered, self._beside_seam, strict=True)]
+        )
+
     @cached_property
     def buried(self) -> tuple[np.ndarray, np.ndarray]:
-        """The other samples, likewise, and the piece that each belongs to."""
+        """The samples that are not exposed, likewise, and the piece that each belongs to."""
         return self._samples(self.covered), np.repeat(self.members, [each.sum() for each in self.covered])
 
     def _samples(self, chosen: list[np.ndarray]) -> np.ndarray:

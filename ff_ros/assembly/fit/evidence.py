@@ -15,11 +15,11 @@ _WHOLE = 1  # the feature that marks the token of the whole join
 _GENERAL = 13
 _FIRST_AMOUNTS = 44
 BASIC_FEATURES = _GENERAL + 2 * _FIRST_AMOUNTS  # those that know nothing of break and skin come first
-FEATURES = _GENERAL + 2 * at.AMOUNTS + 2
+FEATURES = _GENERAL + 2 * at.AMOUNTS + 6
 
 # No join has two pieces in one place. Scans are imperfect, so this much surface may seem to be within another piece:
 _MOST_OVERLAP = 0.6  # of the join's contact
-_MOST_SUNK = 0.3  # of either piece's area
+MOST_SUNK = 0.3  # of either piece's area
 _STRAY_SAMPLES = 10  # and a few more, which matters for a crumb
 # Nor is intact surface a join. This is the share of the contact that may be skin on both sides.
 _MOST_SKIN = 0.98
@@ -123,7 +123,7 @@ def across(
         source, target = members[pairs[0]]
         clash = color_clash(pieces.paints[source], pieces.paints[target], relative[0])
     smaller = pieces.areas[members[pairs]].min(1) / pieces.surfaces.spacings[members[pairs]].max(1) ** 2
-    sunk = overlap_of(stats) > _MOST_SUNK * smaller + _STRAY_SAMPLES
+    sunk = overlap_of(stats) > MOST_SUNK * smaller + _STRAY_SAMPLES
     return Evidence(members[pairs], relative, stats, sunk, tokens, is_slight, clash)
 
 
@@ -154,7 +154,17 @@ def _tokens(stats: np.ndarray, areas: np.ndarray, break_areas: np.ndarray, spaci
     shares = np.log(stats[:, : at.AMOUNTS] / (stats[:, [at.NEAR]] + 5) + 0.003) / 2 + 1.3
     basic = [*general, amounts[:, :_FIRST_AMOUNTS], shares[:, :_FIRST_AMOUNTS]]
     of_break = [np.log((touching + 1) / (break_areas / cell + 1)) + 1, np.log(break_areas / areas + 0.01) + 1.5]
-    return np.column_stack([*basic, amounts[:, _FIRST_AMOUNTS:], shares[:, _FIRST_AMOUNTS:], *of_break])
+    later = [amounts[:, _FIRST_AMOUNTS:], shares[:, _FIRST_AMOUNTS:], *of_break, *_slope_features(stats)]
+    return np.column_stack([*basic, *later])
+
+
+def _slope_features(stats: np.ndarray) -> list[np.ndarray]:
+    """Whether the breaks bend alike: their correlation, its significance, and how much they differ and bend."""
+    amount, product, squared = stats[:, [at.SLOPES, at.SLOPES_PRODUCT, at.SLOPES_SQUARED]].T
+    correlation = product / (squared + 1e-4)
+    significance = np.arcsinh(np.arctanh(0.99 * correlation) * np.sqrt(amount) / 4)
+    sizes = [np.log((each + 1e-3) / (amount + 1) + 1e-6) / 2 + 3 for each in (squared - product, squared)]
+    return [4 * correlation - 1, 2 * significance - 1, *sizes]
 
 
 def _stiffness(stats: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from ff_ros.assembly.fit import statistics as at
 from ff_ros.assembly.fit.statistics import MEASURE, Pairing, bin_of, constrain, constrain_turn, robust_weight
 from ff_ros.assembly.surface.columns import FACE, NORMAL, POINT, SKINS
-from ff_ros.assembly.surface.faces import LENGTH, WIDTH
+from ff_ros.assembly.surface.faces import LENGTH, LONG_AXIS, WIDTH
 from ff_ros.assembly.surface.skins import SHAPE, WALL
 from ff_ros.geometry.vectors import (
     Vector,
@@ -28,6 +28,7 @@ _SAME_SKIN = 0.8  # the cosine between two normals
 _WEIGHT = 0.4  # of a skin's residual in ICP, against a break's
 _LEVER = 5.0  # spacings: a kink counts as the gap that it opens this far away
 _FACE_TOLERANCE = 0.05  # of its length
+_ON_FACE = 0.9  # the cosine between the normals of a sample and of its face
 _GENTLE_CURVE = 0.003  # radians in a spacing
 
 
@@ -53,6 +54,23 @@ def add_faces(
         if pairing.detail == MEASURE:
             stats[at.FACE_SHIFT_BINS + bin_of(shift / spacing, 0.6, 2.0, 5)] += amount
             stats[at.FACE_SIZE_BINS + bin_of(misfit / spacing, 1.0, 2.0, 5)] += amount
+            _add_slopes(stats, samples, faces, pairing, row, other, amount)
+
+
+@compiled
+def _add_slopes(
+    stats: np.ndarray, samples: np.ndarray, faces: np.ndarray, pairing: Pairing, row: int, other: int, amount: float
+) -> None:
+    """Wear hides the fine relief of a nearly straight crack. Its long, gentle bends are still those of its partner."""
+    my_face, their_face = int(samples[row, FACE]), int(samples[other, FACE])
+    mine = minus(read(samples, row, NORMAL), read(faces, my_face, NORMAL))
+    theirs = minus(read(samples, other, NORMAL), read(faces, their_face, NORMAL))
+    if max(dot(mine, mine), dot(theirs, theirs)) < 2 * (1 - _ON_FACE):
+        along = read(faces, their_face, LONG_AXIS)
+        my_slope, their_slope = dot(rotate(pairing.target_from_source, mine), along), -dot(theirs, along)
+        stats[at.SLOPES] += amount
+        stats[at.SLOPES_PRODUCT] += amount * my_slope * their_slope
+        stats[at.SLOPES_SQUARED] += amount * (my_slope**2 + their_slope**2) / 2
 
 
 @inlined

@@ -34,7 +34,9 @@ RELIEF_BINS = 90  # from reliefs that mate to those that clash, however faint th
 AMOUNTS = 95
 MASS, MOMENT, SPREAD = AMOUNTS, AMOUNTS + 1, AMOUNTS + 4  # the moments of the points that constrain the pose
 GAP_SUM = AMOUNTS + 5  # the amounts in GAP_BINS, each times its gap
-SYSTEM = AMOUNTS + 6  # ICP's normal equations, 6 x 7: the matrix, then the gradient
+# How each break bends along its face: the amount compared, the product of the two slopes, and their squares.
+SLOPES, SLOPES_PRODUCT, SLOPES_SQUARED = range(AMOUNTS + 6, AMOUNTS + 9)
+SYSTEM = AMOUNTS + 9  # ICP's normal equations, 6 x 7: the matrix, then the gradient
 STATS_SIZE = SYSTEM + 42
 
 # How closely to look: at the grid cell's sample alone; at its neighbours too; and also filling in the evidence.

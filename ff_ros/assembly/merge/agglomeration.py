@@ -12,14 +12,15 @@ from ff_ros.assembly.fit.icp import relax
 from ff_ros.assembly.merge.candidates import PLAUSIBLE, Candidate, Judge, Pool, confidence_of, verdicts
 from ff_ros.assembly.merge.crumbs import is_crumb
 from ff_ros.assembly.merge.loops import best_loop
+from ff_ros.assembly.progress import Progress, silently
 from ff_ros.assembly.search.matching import same_place
 
 # From the current bodies and the round's number.
 Proposer = Callable[[Sequence[Body], int], Iterable[Trial]]
 
-_WORTH_TRYING = 0.25  # when nothing is sure, a join this likely is tried: what then fits onto it may prove it right
+_WORTH_TRYING = 0.08  # when nothing is sure, a join this likely is tried: what then fits onto it may prove it right
 _SECOND_CHANCE = 0.99  # a join that was undone must be this likely to be made again
-_MOST_BREADTH = 5
+_MOST_BREADTH, _ALL_BREADTH = 5, 100  # for each body, and for all of them together
 _RELAXING = (0.3, 0.2)  # spacings: the tolerances of the steps that refine a body as a whole
 _FORBIDDEN_CONTACT = 0.1  # of a join's largest contact; less is two corners meeting
 
@@ -50,10 +51,12 @@ class Agglomeration:
         each: Callable = map,
         forbidden: Collection[frozenset[int]] = (),
         set_aside: Collection[int] = (),
+        progress: Progress = silently,
     ) -> None:
         self.pieces = pieces
         self.judge = judge
         self.each = each
+        self.progress = progress
         self.forbidden = forbidden  # pairs of pieces that may not touch
         self.set_aside = set_aside  # pieces that take no part
         self.body_of = [pieces.alone(piece) for piece in range(pieces.count)]
@@ -67,14 +70,20 @@ class Agglomeration:
         bodies = dict.fromkeys(body for piece, body in enumerate(self.body_of) if piece not in self.set_aside)
         return sorted(bodies, key=lambda body: -body.area)
 
+    @property
+    def poses(self) -> np.ndarray:
+        """(pieces, 4, 4): each piece's body from the piece."""
+        return np.array([body.pose_of(piece) for piece, body in enumerate(self.body_of)])
+
     def run(self, proposers: Sequence[Proposer], rounds: int, sure: float) -> None:
         """Leaves only joins that are at least `sure`. Stops early once rounds stop joining anything."""
         idle = 0
-        for number in range(rounds):
+        for number in self.progress(range(rounds), "rounds of matching", rounds):
             before = len(self.bodies)
             if before == 1 or idle >= self._patience():
                 break
-            self.pool.breadth = min(1 + 2 * number, _MOST_BREADTH)  # what is left is harder, and there is less of it
+            # What is left is harder, and there is less of it.
+            self.pool.breadth = min(1 + 2 * number, _MOST_BREADTH, max(1, _ALL_BREADTH / before))
             for proposer in proposers:
                 for moving, fixed, poses in proposer(self.bodies, number):
                     self.pool.add(moving, fixed, poses)
@@ -105,8 +114,11 @@ class Agglomeration:
                         continue
                     self.pool.confirm(candidate, bar)
                 if candidate.confidence >= bar and self.allows(candidate, bar):
-                    self.merge(candidate, on_trial=on_trial)
-                    merged = True
+                    if not on_trial:
+                        self.pool.try_twins(candidate)
+                    if candidate.confidence >= bar:
+                        self.merge(candidate, on_trial=on_trial)
+                        merged = True
             if not merged:
                 break
 
@@ -126,10 +138,21 @@ class Agglomeration:
         assert proof is not None
         if not len(proof.pairs) or proof.overlaps or self.pool.is_rejected(candidate):
             return False
-        if bar > 0 and _names(self.pool.sides(candidate)) in self._undone and candidate.confidence < _SECOND_CHANCE:
+        if bar > 0 and self.was_undone(candidate) and candidate.confidence < _SECOND_CHANCE:
             return False
         close = proof.pairs[proof.touching >= _FORBIDDEN_CONTACT * proof.touching.max()]
         return all(frozenset(pair) not in self.forbidden for pair in close.tolist())
+
+    def was_undone(self, candidate: Candidate) -> bool:
+        """Whether its two bodies have been joined before, and taken apart."""
+        return _names(self.pool.sides(candidate)) in self._undone
+
+    def restore(self, members: np.ndarray, poses: np.ndarray, links: Iterable[Link]) -> Body:
+        """Take over a body that an earlier run has built and audited."""
+        self.links += links
+        body = self._form(members, poses)
+        body.audited = True
+        return body
 
     def merge(self, candidate: Candidate, pinned: bool = False, on_trial: bool = False) -> None:
         moving, fixed = self.pool.sides(candidate)
@@ -145,10 +168,11 @@ class Agglomeration:
         while waiting:
             body = waiting.pop()
             links = self._links_of(body)
-            if not body.relaxed and len(body.members) > 2 and not any(link.pinned for link in links):
+            if not (body.relaxed or body.audited) and len(body.members) > 2 and not any(link.pinned for link in links):
                 poses = relax(self.pieces.surfaces, body.members, body.poses, _RELAXING, self.each)
                 body = self._form(body.members, poses, relaxed=True)
-            self._judge_again(body, links)
+            if not body.audited:
+                self._judge_again(body, links)
             weakest = min((link for link in links if not link.pinned), key=lambda link: link.confidence, default=None)
             if weakest is not None and weakest.confidence < bar:
                 halves = self._split(weakest)
@@ -170,8 +194,10 @@ class Agglomeration:
             if link.log_odds > PLAUSIBLE:
                 best = next((each for each in self.pool.review() if self.pool.sides(each) == sides), None)
                 if best and best.confidence >= sure and same_place(sides[0], best.pose(*sides), old.pose(*sides)):
-                    self.merge(best)
-                    continue
+                    self.pool.try_twins(best)
+                    if best.confidence >= sure:
+                        self.merge(best)
+                        continue
             self._undone.add(_names(halves))
         if on_trial:
             self.merge_all(sure)
@@ -186,6 +212,7 @@ class Agglomeration:
         found = [evidence.across(self.pieces, body.members, body.poses, side, *contacts) for side in sides]
         for link, log_odds in zip(links, verdicts(self.judge, found), strict=True):
             link.log_odds = float(log_odds)
+        body.audited = True
 
     def _as_candidate(self, link: Link) -> Candidate:
         body = self.body_of[link.source]

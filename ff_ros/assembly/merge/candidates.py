@@ -13,23 +13,24 @@ from ff_ros.assembly.fit import evidence
 from ff_ros.assembly.fit.bodies import Body
 from ff_ros.assembly.fit.evidence import Evidence
 from ff_ros.assembly.search.matching import distinct, same_place, shared_out, tighten
+from ff_ros.assembly.search.twins import twin_poses
 
 Judge = Callable[[Sequence[Evidence]], np.ndarray]  # the log-odds that each join is right
 
+CRATE = 24  # more pieces than this are a crate, in which not every pair can be tried
 _KEPT_PER_PAIR = 5  # of bodies, at a breadth of 1
 _VERIFIED_PER_BODY = 5
 _OUTCLASSED = 0.2  # of the best score between the same two bodies, at a breadth of 1
-PLAUSIBLE = -2.0  # log-odds: a join this likely is verified again whenever its bodies change
+PLAUSIBLE = -3.0  # log-odds: a join this likely is verified again whenever its bodies change
 _NO_RIVAL = -5.0  # log-odds too low to take any confidence from another join
 _BEYOND_DOUBT = 6.0  # log-odds
-_BARELY_SURE = 4.0  # log-odds. In simulation, one in thirty of the sure verdicts below this is wrong
 _PAIRS_ALONE = 3  # of a join's pairs of pieces, so many are also judged on their own
 _CLEAR_CONTACT = 160  # samples that such a pair must have to speak for the join
 _ALONE_COST = 2.0  # log-odds that it loses for not being the whole join
-_TOGETHER_GAIN = 6.0  # log-odds: the most that the whole gains on its best pair
 _SLIGHT_CEILING = 1.5  # log-odds: a slight contact is a good guess at most, until more is built on it
 _UNTRIED = 1e30  # the merit of a pose that has no score yet
 _VERIFIED_BONUS = 1.5  # so that finding a pose again does not cost another verdict
+_CLOSE_TWIN = 0.4  # of a join's score: a twin that fits worse needs no verdict
 _SAME_BREAK = 0.2  # two joins that share this much of their touching samples want the same break
 
 
@@ -48,23 +49,21 @@ def verdicts(judge: Judge, found: Sequence[Evidence]) -> np.ndarray:
     log_odds = np.where([each.is_vetoed for each in found], -np.inf, judge(found))
     doubtful = np.flatnonzero((log_odds > _NO_RIVAL) & (log_odds < _BEYOND_DOUBT)).tolist()
     if joins := [join for join in doubtful if len(found[join].pairs) > 1]:
-        least, most = _bounds_by_pairs(judge, [found[join] for join in joins])
-        log_odds[joins] = np.clip(log_odds[joins], least, np.where(log_odds[joins] < _BARELY_SURE, most, np.inf))
+        log_odds[joins] = np.maximum(log_odds[joins], _least_by_pairs(judge, [found[join] for join in joins]))
     ceilings = np.where([each.is_slight for each in found], _SLIGHT_CEILING, np.inf)
     return np.minimum(log_odds, ceilings) - [each.color_clash for each in found]
 
 
-def _bounds_by_pairs(judge: Judge, found: Sequence[Evidence]) -> tuple[list[float], list[float]]:
-    """The least and the most log-odds of each join, from the verdicts on its largest pairs alone.
+def _least_by_pairs(judge: Judge, found: Sequence[Evidence]) -> list[float]:
+    """The least log-odds of each join, from the verdicts on its largest pairs alone.
 
-    A chipped face beside a clear fit does not refute it, or the order of merging would decide. Nor do several
-    contacts that each look wrong add up to a join that is barely sure.
+    A chipped face beside a clear fit does not refute it, or the order of merging would decide.
     """
     contacts = [each.touching[:_PAIRS_ALONE] for each in found]
     pairs = [each.of_pair(index) for each in found for index in range(min(len(each.pairs), _PAIRS_ALONE))]
     alone = np.split(judge(pairs), np.cumsum([len(each) for each in contacts])[:-1])
     clear = [odds[contact > _CLEAR_CONTACT].max(initial=-np.inf) for odds, contact in zip(alone, contacts, strict=True)]
-    return [odds - _ALONE_COST for odds in clear], [max(odds.max() + _TOGETHER_GAIN, _SLIGHT_CEILING) for odds in alone]
+    return [odds - _ALONE_COST for odds in clear]
 
 
 @dataclass(eq=False)
@@ -78,6 +77,7 @@ class Candidate:
     evidence: Evidence | None = None  # None until it has been verified between the current bodies
     touched: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # the samples in contact, on both sides
     bodies: tuple[Body, Body] | None = None  # moving and fixed, as they were when it was last aligned
+    has_twins: bool = False  # whether its twins have been tried since its verdict
 
     @property
     def confidence(self) -> float:
@@ -108,7 +108,7 @@ class Pool:
         self.breadth = 1.0  # scales how many candidates are kept and verified
         self.candidates: list[Candidate] = []
         self.rejected: list[Candidate] = []  # poses that the user has ruled out
-        self.history: list[Candidate] = []  # every verdict given, for the alternatives that a user is offered
+        self.history: list[Candidate] = []  # every plausible verdict given
 
     def sides(self, candidate: Candidate) -> tuple[Body, Body]:
         """Its current bodies, the smaller first."""
@@ -120,8 +120,7 @@ class Pool:
 
     def recall(self, pieces: set[int]) -> None:
         """Take back the plausible joins of these pieces. Some were dropped because they did not fit a body."""
-        plausible = [each for each in self.history if each.log_odds > PLAUSIBLE]
-        self.candidates += [replace(each) for each in plausible if each.source in pieces or each.target in pieces]
+        self.candidates += [replace(each) for each in self.history if each.source in pieces or each.target in pieces]
 
     def review(self) -> list[Candidate]:
         """Bring the pool up to date with the bodies, and return the verified candidates, the most likely first."""
@@ -138,6 +137,9 @@ class Pool:
         self.verify(self._due())
         verified = [each for each in self.candidates if each.evidence is not None]
         verified.sort(key=lambda each: -each.log_odds)
+        if len(set(self.body_of)) > CRATE:  # aligning the hopeless again after each merge would take most of the time
+            verified = [each for each in verified if each.log_odds > _NO_RIVAL]
+            self.candidates = list(verified)
         self._weigh_rivals(verified)
         return verified
 
@@ -154,14 +156,35 @@ class Pool:
                 return
         self._judge_all([candidate], [self._examine(candidate, self.each)])
 
+    def try_twins(self, candidate: Candidate) -> None:
+        """Make its twins its rivals. The search may have found only the wrong one of them."""
+        if candidate.has_twins or not len(candidate.touched):
+            return
+        candidate.has_twins = True
+        moving, fixed = bodies = self.sides(candidate)
+        pose = candidate.pose(moving, fixed)
+        poses = np.array([pose, *twin_poses(moving, fixed, pose, candidate.touched)])
+        own, *scores = tighten(moving, fixed, poses, finely=False, each=self.each)
+        twins = [
+            replace(Candidate.joining(moving, fixed, twin), score=score)
+            for twin, score in zip(poses[1:], scores, strict=True)
+            if score > _CLOSE_TWIN * abs(own) and not same_place(moving, twin, pose)
+        ]
+        self.verify(twins)
+        twins = [twin for twin in twins if not same_place(moving, twin.pose(*bodies), pose)]
+        candidate.rivals = max([candidate.rivals, *(twin.log_odds for twin in twins)])
+        self.candidates += [twin for twin in twins if twin.log_odds > _NO_RIVAL]
+
     def _judge_all(self, candidates: Sequence[Candidate], found: Sequence[Evidence]) -> None:
         for candidate, proof, log_odds in zip(candidates, found, verdicts(self.judge, found), strict=True):
-            candidate.evidence = proof
+            candidate.evidence, candidate.has_twins = proof, False
             if self.is_rejected(candidate):
                 candidate.log_odds = -np.inf
                 continue
             candidate.log_odds = log_odds
-            self.history.append(replace(candidate, evidence=None, bodies=None))
+            if log_odds > PLAUSIBLE:
+                pose = candidate.target_from_source
+                self.history.append(Candidate(candidate.source, candidate.target, pose, candidate.score, log_odds))
 
     def is_rejected(self, candidate: Candidate) -> bool:
         """Whether it would put two pieces in a pose that the user has ruled out."""

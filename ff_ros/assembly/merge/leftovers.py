@@ -1,8 +1,11 @@
 """Best guesses for what no sure join holds."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ff_ros.assembly.denoiser.proposer import DiffusionProposer
+from ff_ros.assembly.fit.bodies import Body
 from ff_ros.assembly.merge.agglomeration import Agglomeration
 from ff_ros.assembly.merge.candidates import Candidate
 from ff_ros.assembly.merge.crumbs import hollows, is_crumb
@@ -11,6 +14,21 @@ from ff_ros.geometry.transforms import rigid
 # Confidences at which guesses are made in turn, so that a poor one never takes a better one's place.
 _LIKELY = 0.3
 _UNLIKELY = (0.03, 0.003)
+_WORTH_A_LOOK = 0.05  # a confidence
+_UNDONE = 0.5  # the most confidence in a join that was made and then failed its audit
+
+
+def worth_a_look(puzzle: Agglomeration) -> list[tuple[Candidate, float]]:
+    """The likeliest join of each body, with its confidence, unless that is hopeless. None of them assumes another."""
+    found, served = [], set[Body]()
+    for candidate in puzzle.pool.review():
+        bodies = puzzle.pool.sides(candidate)
+        is_likely = candidate.confidence >= _WORTH_A_LOOK or candidate.log_odds > 0  # or it has many equals
+        if is_likely and not served.issuperset(bodies) and puzzle.allows(candidate, 0.0):
+            served.update(bodies)
+            confidence = min(candidate.confidence, _UNDONE if puzzle.was_undone(candidate) else 1.0)
+            found.append((replace(candidate), confidence))
+    return sorted(found, key=lambda guess: -guess[1])
 
 
 def guess_poses(puzzle: Agglomeration, diffusion: DiffusionProposer | None, by_contact: bool) -> np.ndarray:
@@ -28,12 +46,12 @@ def guess_poses(puzzle: Agglomeration, diffusion: DiffusionProposer | None, by_c
 
     bodies = puzzle.bodies
     guesses = diffusion.guess(bodies) if diffusion and len(bodies) > 1 else ()
-    poses = np.tile(np.eye(4), (puzzle.pieces.count, 1, 1))
+    poses = puzzle.poses
     # The denoiser knows nothing of what the user has ruled out, and would guess just that.
     ruled = {piece for each in puzzle.pool.rejected for piece in (each.source, each.target)}.union(*puzzle.forbidden)
     for index, body in enumerate(bodies):
-        is_guessed = index < len(guesses) and ruled.isdisjoint(body.members.tolist())
-        poses[body.members] = guesses[index] @ body.poses if is_guessed else body.poses
+        if index < len(guesses) and ruled.isdisjoint(body.members.tolist()):
+            poses[body.members] = guesses[index] @ body.poses
     return poses
 
 

@@ -14,6 +14,7 @@ from ff_ros.assembly.surface.keypoints import patch_keys
 from ff_ros.geometry.transforms import from_xyzw
 
 _SIZE_TOLERANCE = 0.06  # of a piece's largest spread: how much each spread may differ between two scans
+_COMPARED = 2  # of the pieces that are nearest to it in size
 _KEYS = 250
 _VOTERS = 24
 _REFINED = 4  # poses
@@ -23,18 +24,28 @@ _COINCIDES = 0.5  # spacings between two scans of one surface
 _SHARED = 0.9  # of the surface, and of the breaks
 
 
-def find_copies(pieces: Pieces, named: Collection[int], each: Callable = map) -> dict[int, int]:
-    """For each copy, its original: a piece that the user has `named`, or else the first. Named pieces are no copies."""
+def find_copies(
+    pieces: Pieces, named: Collection[int], each: Callable = map, distinct: Collection[int] = ()
+) -> dict[int, int]:
+    """For each copy, its original: a piece that the user has `named`, or else the first. Named pieces are no copies.
+
+    The `distinct` pieces are known to be no copies of each other.
+    """
     spreads = np.array([_spreads(pieces.surfaces.of(piece)) for piece in range(pieces.count)])
     differences = np.abs(spreads[:, None] - spreads).max(2) / np.maximum(spreads[:, None, 2], spreads[:, 2])
-    order = sorted(range(pieces.count), key=lambda piece: piece not in named)
+    order = sorted(range(pieces.count), key=lambda piece: (piece not in named, piece not in distinct))
+    originals: list[int] = []
     copies: dict[int, int] = {}
-    for place, original in enumerate(order):
-        if original not in copies:
-            later = [piece for piece in order[place + 1 :] if piece not in copies and piece not in named]
-            alike = [piece for piece in later if differences[original, piece] < _SIZE_TOLERANCE]
-            answers = each(partial(_is_copy, pieces, original), alike)
-            copies |= {piece: original for piece, is_copy in zip(alike, answers, strict=True) if is_copy}
+    for piece in order:
+        alike = [other for other in originals if differences[piece, other] < _SIZE_TOLERANCE]
+        if piece in named or piece in distinct:
+            alike = [other for other in alike if piece not in named and other not in distinct]
+        alike = sorted(alike, key=differences[piece].__getitem__)[:_COMPARED]
+        answers = each(partial(_is_copy, pieces, piece), alike)
+        if matching := [other for other, is_copy in zip(alike, answers, strict=True) if is_copy]:
+            copies[piece] = matching[0]
+        else:
+            originals.append(piece)
     return copies
 
 
@@ -43,7 +54,7 @@ def _spreads(samples: np.ndarray) -> np.ndarray:
     return np.sqrt(np.abs(np.linalg.eigvalsh(np.cov(samples[:, :3].T, aweights=samples[:, AREA] + 1e-9))))
 
 
-def _is_copy(pieces: Pieces, original: int, piece: int) -> bool:
+def _is_copy(pieces: Pieces, piece: int, original: int) -> bool:
     if differ_in_hue(pieces.paints[original], pieces.paints[piece]):
         return False
     model, scene = pieces.surfaces.of(original), pieces.surfaces.of(piece)

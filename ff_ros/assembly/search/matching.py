@@ -25,6 +25,7 @@ _FINEST_STEP = 1.3  # spacings between keys
 _STEP_RATIO = 1.6  # steps are powers of this, so that many pairs of bodies share a table
 _FINENESS = (1.0, 2.5, 0.4, 5.0)  # the density of keys, by round
 _USUAL_PAIRS = 20  # of bodies; with more, each gets less effort
+_PAIRS_PER_BODY = 4  # on a shortlist. Fewer bring no more effort, so that a few new pieces cost little
 _LEAST_EFFORT, _MOST_EFFORT = 0.6, 5.0
 _FEW_JOBS = 6  # with fewer, threads share the poses of each and not the jobs
 _BATCHES = 8
@@ -32,12 +33,13 @@ _KEPT_ROUGH, _KEPT = 16, 3  # poses of a pair that survive the first and the sec
 
 
 class GeometricProposer:
-    """Matches every pair of bodies. As they grow fewer, each pair gets more effort, at other scales.
+    """Matches every pair of bodies, or those on a `shortlist`.
 
-    `each` is `map` or a thread pool's.
+    As they grow fewer, each pair gets more effort, at other scales. `each` is `map` or a thread pool's.
     """
 
-    def __init__(self, effort: float, seed: int, each: Callable = map) -> None:
+    def __init__(self, effort: float, seed: int, each: Callable = map, shortlist: Callable | None = None) -> None:
+        self.shortlist = shortlist
         self.effort = effort
         self.seed = seed
         self.each = each
@@ -45,7 +47,14 @@ class GeometricProposer:
     def __call__(self, bodies: Sequence[Body], round_number: int) -> list[Trial]:
         bodies = sorted(bodies, key=lambda body: -body.open_area)
         pairs = [(moving, fixed) for fixed, moving in combinations(bodies, 2)]
-        boost = math.sqrt(_USUAL_PAIRS / len(pairs)) * min(1 + round_number, 3)
+        workload = len(pairs)
+        if self.shortlist:
+            chosen = self.shortlist(bodies)
+            pairs = [pair for pair in pairs if frozenset(pair) in chosen]
+            workload = min(workload, _PAIRS_PER_BODY * len(bodies))
+        if not pairs:
+            return []
+        boost = math.sqrt(_USUAL_PAIRS / workload) * min(1 + round_number, 3)
         effort = self.effort * float(np.clip(boost, _LEAST_EFFORT, _MOST_EFFORT))
         fineness = _FINENESS[round_number % len(_FINENESS)]
         pairs = [(moving, fixed) for moving, fixed in pairs if moving.area > _FEWEST_SAMPLES * fixed.spacing**2]

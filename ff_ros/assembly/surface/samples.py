@@ -9,7 +9,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
 
 from ff_ros.assembly.surface.columns import (
     AREA,
@@ -33,7 +32,8 @@ from ff_ros.geometry import transforms
 from ff_ros.geometry.vectors import compiled, dot, minus, plus, read, scaled, unit, write
 
 NEIGHBOURS = 10
-_CAMERA_DOUBT = 3.0  # log-odds of break: a depth camera's noise hides the texture that tells break from skin
+_THINNEST_WALL = 0.15  # spacings
+_SHEET = 0.25  # less than this fraction of a sheet has a far side
 _FEWEST_SAMPLES = 500  # small pieces are sampled more finely than the rest, down to their own spacing
 
 
@@ -68,7 +68,9 @@ class Surfaces(NamedTuple):
         return self.samples[self.starts[piece] : self.starts[piece + 1]]
 
 
-class _Piece(NamedTuple):
+class Prepared(NamedTuple):
+    """One piece of `Surfaces`, whose samples point into its own tables."""
+
     samples: np.ndarray
     neighbours: np.ndarray
     spacing: float
@@ -76,22 +78,37 @@ class _Piece(NamedTuple):
     faces: np.ndarray
     grid: NearestGrid
     piece_from_input: np.ndarray
+    is_sheet: bool  # it was scanned from one side only, and has no thickness
+
+
+class Sampling(NamedTuple):
+    """What the pieces of a puzzle share, in the input's unit."""
+
+    spacing: float  # that the budget allows
+    unit_length: float
 
 
 def prepare_surfaces(
     scans: Sequence[tuple], sample_budget: int, estimators: Estimators, each: Callable = map
 ) -> tuple[Surfaces, np.ndarray, float]:
-    """The surfaces, each piece's frame from its input frame (in working units), and the working unit's length.
+    """The surfaces, each piece's frame from its input frame (in working units), and the working unit's length."""
+    pieces, sampling = prepare_pieces([Scan(*scan) for scan in scans], sample_budget, estimators, each)
+    return surfaces_of(pieces), np.array([piece.piece_from_input for piece in pieces]), sampling.unit_length
 
-    Each scan has the fields of a `Scan`, with its points in random order. `each` is `map` or a thread pool's.
-    """
-    scans = [Scan(*scan) for scan in scans]
-    areas, spacings = np.array(list(each(area_and_spacing, [scan[0] for scan in scans]))).T
-    common = math.sqrt(areas.sum() / sample_budget)
+
+def prepare_pieces(
+    scans: Sequence[Scan], sampling: Sampling | int, estimators: Estimators, each: Callable = map
+) -> tuple[list[Prepared], Sampling]:
+    """`sampling` is that of earlier pieces, or a budget of samples. `each` is `map` or a thread pool's."""
+    areas, spacings = np.reshape([area_and_spacing(scan.points) for scan in scans], (-1, 2)).T
+    common = sampling.spacing if isinstance(sampling, Sampling) else math.sqrt(areas.sum() / sampling)
     wanted = np.maximum(spacings, np.minimum(common, np.sqrt(areas / _FEWEST_SAMPLES)))
-    length = float(np.average(wanted, weights=areas))
-    pieces = list(each(partial(_prepare, estimators, length), scans, wanted, common / spacings))
-    _renumber_rows(pieces)
+    if not isinstance(sampling, Sampling):
+        sampling = Sampling(common, float(np.average(wanted, weights=areas)))
+    return list(each(partial(_prepare, estimators, sampling.unit_length), scans, wanted, common / spacings)), sampling
+
+
+def surfaces_of(pieces: Sequence[Prepared]) -> Surfaces:
     surfaces = Surfaces(
         samples=np.concatenate([piece.samples for piece in pieces]),
         neighbours=np.concatenate([piece.neighbours for piece in pieces]),
@@ -106,19 +123,15 @@ def prepare_surfaces(
         grid_corners=np.array([piece.grid.corner for piece in pieces]),
         cell_sizes=np.array([piece.grid.cell_size for piece in pieces]),
     )
-    return surfaces, np.array([piece.piece_from_input for piece in pieces]), length
-
-
-def _renumber_rows(pieces: Sequence[_Piece]) -> None:
-    """Make samples point into the tables of all the pieces, and not of their own."""
-    firsts = np.zeros(3, np.float32)
-    for piece in pieces:
-        rows = piece.samples[:, SKINS : FACE + 1]
+    firsts = np.zeros(3, np.float32)  # samples now point into the tables of all the pieces
+    for index, piece in enumerate(pieces):
+        rows = surfaces.of(index)[:, SKINS : FACE + 1]
         rows += firsts * (rows >= 0)
         firsts += len(piece.skins), len(piece.skins), len(piece.faces)
+    return surfaces
 
 
-def _prepare(estimators: Estimators, length: float, scan: Scan, wanted_spacing: float, plenty: float) -> _Piece:
+def _prepare(estimators: Estimators, length: float, scan: Scan, wanted_spacing: float, plenty: float) -> Prepared:
     """One piece in the working unit `length`. `plenty` is above 1 where the scan has more points than its share."""
     centre = scan.points.mean(0)
     spacing = wanted_spacing / length
@@ -143,14 +156,14 @@ def _prepare(estimators: Estimators, length: float, scan: Scan, wanted_spacing: 
     breaks = estimators.breaks(patch_features(patches, samples, neighbours, spacing))
     if scan.is_partial:
         grid = with_open_back(grid, samples, spacing)
-        breaks = expit(logit(breaks) + _CAMERA_DOUBT)
     skins, nearest_skins = find_skins(patches, breaks, spacing)
     faces, face_of = find_faces(patches, breaks, wall_directions(skins, nearest_skins), spacing)
     samples[:, FACE] = face_of[patches.of_sample]
     samples[:, RELIEF : RELIEF + 3] = samples[:, NORMAL : NORMAL + 3] - patches.smooth_normals()[patches.of_sample]
     samples[:, BREAK] = breaks[patches.of_sample]
     samples[:, SKINS : SKINS + 2] = nearest_skins[patches.of_sample]
-    return _Piece(samples, neighbours, spacing, skins, faces, grid, piece_from_input)
+    is_sheet = not scan.is_partial and bool(np.mean(patches.thickness > _THINNEST_WALL * spacing) < _SHEET)
+    return Prepared(samples, neighbours, spacing, skins, faces, grid, piece_from_input, is_sheet)
 
 
 def _principal_axes(centred: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--preset", choices=["small", "paper"], default="small", help="the size of the network (default: small)")
     add("--fractures", type=Path, help="train on the folders of assembled pieces below this one, not on simulation")
     add("--encoder", type=Path, help="for the denoiser: the trained encoder")
-    add("--start", type=Path, help="for the verifier: carry on from this one")
+    add("--start", type=Path, help="for the verifier, normals and breaks: carry on from this one")
     add("--puzzles", type=positive_int, default=1000, help="puzzles to make and learn from (default: 1000)")
     add("--examples", type=Path, help="where to keep those puzzles (default: beside --out)")
     add_plan_arguments(parser)
@@ -60,12 +60,12 @@ def run(arguments: argparse.Namespace) -> int:
         else:
             train_denoiser(preset.denoiser, arguments.encoder, source, batch, plan)
     elif arguments.network == "normals":
-        train_normals(preset, source, batch, plan)
+        train_normals(preset, source, batch, plan, arguments.start)
     elif arguments.network == "breaks":
         features, labels = gather(partial(labelled_patches, source, read_normals()), "patches", *wanted)
-        train_breaks(preset, features, labels, batch, plan)
+        train_breaks(preset, features, labels, batch, plan, arguments.start)
     else:
-        tokens, labels = gather(join_maker(source), "evidence", *wanted)
+        tokens, labels = gather(join_maker(source), "joins", *wanted)
         train_verifier(preset, tokens, labels, batch, plan, arguments.start)
     print(f"wrote {plan.out}")
     return 0

@@ -13,6 +13,7 @@ from ff_ros.geometry.transforms import apply, rigid, unit
 from ff_ros.io.files.owned import writing_folder
 from ff_ros.io.files.picture import GUESSED, Dots, color_of, save_picture
 from ff_ros.io.files.shapes import write_ply
+from ff_ros.io.files.work import WORK_FILE, write_work
 from ff_ros.io.pages.review import review_page
 from ff_ros.io.ros.clouds import table_of
 from ff_ros.runtime.atomic import write_text
@@ -44,6 +45,8 @@ def write_assembly(folder: Path, assembly: Assembly, steps: Sequence[Step], sett
         for name, each in assembly.placements.items():
             columns, faces = _placed(each.fragment, apart[name])
             write_ply(draft / str(poses[name]["file"]), table_of(columns, "<f8"), faces)
+        if assembly.work:
+            write_work(draft / WORK_FILE, assembly.work)
         save_assembly_picture(draft / "picture.png", assembly)
         write_text(draft / "review.html", review_page(assembly, report))
         write_text(draft / "report.json", json.dumps(report, indent=1))
@@ -132,10 +135,12 @@ def _placed(fragment: Fragment, pose: np.ndarray) -> tuple[dict[str, np.ndarray]
 
 
 def save_assembly_picture(path: Path, assembly: Assembly) -> None:
+    sizes = [len(names) for names in assembly.groups]
+
     def dots(poses: Mapping[str, np.ndarray]) -> Dots:
         points, colors = [], []
         for index, (name, each) in enumerate(assembly.placements.items()):
-            alone = len(assembly.groups[each.group]) == 1 and len(poses) > 1
+            alone = sizes[each.group] == 1 and len(poses) > 1
             points.append(apply(poses[name], each.cloud[:, :3]))
             colors.append(np.tile(GUESSED if alone else color_of(index), (len(each.cloud), 1)))
         return Dots(np.concatenate(points), np.concatenate(colors).astype(np.uint8))

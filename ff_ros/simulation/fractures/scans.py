@@ -1,13 +1,14 @@
 """Puzzles with known answers: broken objects, worn, scanned with faults, and scattered."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
+from ff_ros.assembly.surface.samples import Scan
 from ff_ros.geometry.transforms import rigid, unit
 from ff_ros.simulation.fractures.breaking import Breakage, fracture
 from ff_ros.simulation.fractures.finishes import with_facets, with_relief
@@ -34,6 +35,11 @@ class Scanner:
     facets: float = 0.0  # above 0, each scan is a mesh of its own, with this many points to a facet
     views: int = 0  # above 0, the piece lies on a table, and this many cameras see it
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether it gives the seen side of a completed shape, whose normals tell only which way is out."""
+        return self.views > 0 and self.normals
+
 
 @dataclass(frozen=True)
 class Puzzle:
@@ -41,6 +47,11 @@ class Puzzle:
     poses: np.ndarray  # object from cloud
     objects: np.ndarray  # which object each piece came from
     twins: tuple[int, ...] = ()  # two pieces that are scans of one, if there are such
+    is_partial: bool = False  # as its scanner is
+
+    @property
+    def scans(self) -> list[Scan]:
+        return [Scan(points, normals, self.is_partial) for points, normals in self.clouds]
 
 
 def pose_error(pose: np.ndarray, true: np.ndarray) -> tuple[float, float]:
@@ -76,7 +87,14 @@ def _in_view(points: np.ndarray, normals: np.ndarray, views: int, rng: Generator
     axes = np.linalg.eigh(np.cov(points.T))[1][:, ::-1] * rng.choice([-1, 1], 3)
     bearings = rng.uniform(0, 7) + np.arange(views) * 2 * np.pi / views
     cameras = unit(np.column_stack([np.cos(bearings), np.sin(bearings), np.full(views, rng.uniform(0.6, 1.5))]))
-    return (normals @ axes @ cameras.T).max(1) > rng.uniform(0.15, 0.35)
+    heights = points @ axes[:, 2]
+    is_clear_of_table = heights > heights.min() + rng.uniform(0, 0.012)  # what is lower passes for the table
+    return is_clear_of_table & ((normals @ axes @ cameras.T).max(1) > rng.uniform(0.1, 0.35))
+
+
+def scan_of(rows: np.ndarray, scanner: Scanner) -> Scan:
+    """What `scan` gave, as the solver gets it."""
+    return Scan(rows[:, :3], rows[:, 3:6] if scanner.normals else None, scanner.is_partial)
 
 
 def scatter(objects: list[list[np.ndarray]], normals: bool, rng: Generator) -> Puzzle:
@@ -149,13 +167,18 @@ def simulated_pieces(rng: Generator, most_pieces: int, points: int) -> tuple[lis
     return pieces, spacing
 
 
+def random_camera(rng: Generator) -> Scanner:
+    """A depth camera: from one that has averaged many frames, to one noisy frame from each side."""
+    noise, warp, views = log_uniform(rng, 0.08, 0.5), rng.uniform(0, 0.15), int(rng.integers(2, 7))
+    return Scanner(noise=noise, warp=warp, normals=rng.random() < 0.85, views=views)
+
+
 def random_scanner(rng: Generator) -> Scanner:
     kind = rng.random()
     if kind < 0.12:
         return Scanner(normals=False, points=1000)
-    if kind < 0.27:
-        noise, warp, views = rng.uniform(0.05, 0.3), rng.uniform(0, 0.2), int(rng.integers(1, 7))
-        return Scanner(noise=noise, warp=warp, normals=False, views=views)
+    if kind < 0.42:
+        return random_camera(rng)
     return Scanner(
         noise=log_uniform(rng, 0.02, 0.25) * (rng.random() < 0.5),
         wear=rng.random() * (rng.random() < 0.3),
@@ -183,5 +206,23 @@ def random_puzzle(rng: Generator, source: PieceSource = simulated_pieces, most_p
         objects.append(source(rng, most_pieces, points)[0][: rng.integers(1, 4)])
     puzzle = scatter([[scan(piece, scanner, spacing, rng) for piece in each] for each in objects], scanner.normals, rng)
     if rng.random() < 0.1:
-        return with_second_scan(puzzle, int(np.argmax([len(points) for points, _ in puzzle.clouds])), rng)
-    return puzzle
+        puzzle = with_second_scan(puzzle, int(np.argmax([len(points) for points, _ in puzzle.clouds])), rng)
+    return replace(puzzle, is_partial=scanner.is_partial)
+
+
+def random_crate(rng: Generator) -> Puzzle:
+    """Some sherds of two like tiles or vessels with nearly straight cracks, where many wrong joins fit well."""
+    wall = rng.uniform(0.015, 0.045)
+    solid = Slab(rng.uniform(0.6, 1), wall) if rng.random() < 0.5 else random_vessel(wall, rng)
+    breakage = Breakage(
+        pieces=int(rng.integers(8, 15)),
+        roughness=log_uniform(rng, 0.01, 0.15),
+        grain=log_uniform(rng, 0.02, 0.2),
+        wear=log_uniform(rng, 0.0002, 0.003) * (rng.random() < 0.8),
+    )
+    scanner = Scanner(noise=log_uniform(rng, 0.01, 0.1), exact_normals=rng.random() < 0.7)
+    points, objects = round(rng.uniform(25_000, 60_000)), []
+    for kept in (8, 3):
+        pieces, spacing = fracture(solid, breakage, points, rng)
+        objects.append([scan(piece, scanner, spacing, rng) for piece in pieces[:kept]])
+    return scatter(objects, True, rng)

@@ -1,6 +1,7 @@
 """Training the network that tells break from skin."""
 
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.spatial import cKDTree
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from ff_ros.assembly.models import Preset, write_network
+from ff_ros.assembly.models import Preset, read_breaks, writer_after
 from ff_ros.assembly.surface.break_network import BreakNetwork
 from ff_ros.assembly.surface.columns import BREAK
 from ff_ros.assembly.surface.density import cluster_means
@@ -17,7 +18,7 @@ from ff_ros.assembly.surface.normal_network import NormalNetwork
 from ff_ros.assembly.surface.samples import Estimators, prepare_surfaces
 from ff_ros.geometry.transforms import apply
 from ff_ros.simulation.fractures.breaking import IS_BREAK
-from ff_ros.simulation.fractures.scans import PieceSource, random_point_count, random_scanner, scan
+from ff_ros.simulation.fractures.scans import PieceSource, random_point_count, random_scanner, scan, scan_of
 from ff_ros.training.assembly.examples import random_batches
 from ff_ros.training.loop import train
 from ff_ros.training.plan import Plan
@@ -50,7 +51,7 @@ def _of_piece(
         features.append(described)
         return np.arange(len(described))
 
-    scans = [(rows[:, :3], rows[:, 3:6] if scanner.normals else None)]
+    scans = [scan_of(rows, scanner)]
     budget = round(min(len(rows), _MOST_SAMPLES) * rng.uniform(0.4, 1.5))
     surfaces, (piece_from_input,), length = prepare_surfaces(scans, budget, Estimators(normals.estimate, numbered))
     tree = cKDTree(apply(piece_from_input, rows[:, :3] / length), balanced_tree=False)
@@ -66,6 +67,9 @@ def break_loss(network: Any, batch: tuple[Tensor, Tensor], _progress: float) -> 
     return binary_cross_entropy_with_logits(network(features + _JITTER * noise), labels.expand(2, -1, -1))
 
 
-def train_breaks(preset: Preset, features: Tensor, labels: Tensor, batch: int, plan: Plan) -> None:
+def train_breaks(
+    preset: Preset, features: Tensor, labels: Tensor, batch: int, plan: Plan, start: Path | None = None
+) -> None:
+    network = BreakNetwork(preset.breaks) if start is None else read_breaks(start)
     batches = partial(random_batches, features, labels, batch)
-    train(BreakNetwork(preset.breaks), batches, break_loss, partial(write_network, plan.out, ()), plan)
+    train(network, batches, break_loss, writer_after(start, network, plan.out), plan)

@@ -12,7 +12,7 @@ from ff_ros.assembly.denoiser.tokens import BROKEN, SPACING, outline_of, reach_o
 from ff_ros.assembly.fit.bodies import posed
 from ff_ros.assembly.models import read_breaks, read_normals
 from ff_ros.assembly.surface.samples import Estimators, prepare_surfaces
-from ff_ros.simulation.fractures.scans import PieceSource, Scanner, random_scanner, scan
+from ff_ros.simulation.fractures.scans import PieceSource, Scanner, random_scanner, scan, scan_of
 from ff_ros.training.assembly.examples import ExampleMaker
 from ff_ros.training.loop import Seed
 
@@ -39,7 +39,7 @@ def _scanned_pieces(
     pieces, spacing = source(rng, _MOST_PIECES, _POINTS)
     scanner = Scanner(normals=False, points=1000) if rng.random() < _SPARSE_SHARE else random_scanner(rng)
     scans = [scan(piece, scanner, spacing, rng)[: 2 * _SAMPLES] for piece in pieces]
-    clouds = [(rows[:, :3], rows[:, 3:6] if scanner.normals else None) for rows in scans]
+    clouds = [scan_of(rows, scanner) for rows in scans]
     surfaces, piece_from_input, length = prepare_surfaces(clouds, 2 * _SAMPLES * len(clouds), estimators)
     poses = np.linalg.inv(piece_from_input)
     outlines = [outline_of(posed(surfaces.of(piece), pose, 1), _SAMPLES) for piece, pose in enumerate(poses)]

@@ -56,7 +56,7 @@ def labelled_joins(
     puzzle: Puzzle, estimators: Estimators, proposer: Proposer, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Tokens (n, TOKENS, FEATURES) and labels (n,), from solving a puzzle whose object has length 1."""
-    surfaces, piece_from_input, unit_length = prepare_surfaces(puzzle.clouds, _SAMPLE_BUDGET, estimators)
+    surfaces, piece_from_input, unit_length = prepare_surfaces(puzzle.scans, _SAMPLE_BUDGET, estimators)
     oracle = Oracle(puzzle, piece_from_input, unit_length)
     solver = Agglomeration(Pieces(surfaces, seed), oracle)
     rng = np.random.default_rng(seed)

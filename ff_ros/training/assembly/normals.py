@@ -4,17 +4,19 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ff_ros.assembly.models import Preset, write_network
+from ff_ros.assembly.models import Preset, read_normals, writer_after
 from ff_ros.assembly.surface.density import area_and_spacing
 from ff_ros.assembly.surface.normal_network import NormalNetwork
 from ff_ros.assembly.surface.normals import Fit, fit_normals
-from ff_ros.simulation.fractures.scans import PieceSource, Scanner, scan
+from ff_ros.geometry.transforms import unit
+from ff_ros.simulation.fractures.scans import PieceSource, Scanner, random_camera, scan
 from ff_ros.simulation.objects.families import log_uniform
 from ff_ros.training.loop import Seed, train
 from ff_ros.training.plan import Plan
@@ -22,6 +24,7 @@ from ff_ros.training.plan import Plan
 _CROP = 500  # points in an example
 _REMEMBERED = 4000
 _STEPS_PER_FRACTURE = 3
+_CAMERA_FRACTION = 0.35  # of the pieces
 
 
 def _examples(source: PieceSource, rng: np.random.Generator) -> Iterator[tuple[Fit, np.ndarray]]:
@@ -29,9 +32,13 @@ def _examples(source: PieceSource, rng: np.random.Generator) -> Iterator[tuple[F
     for piece in pieces:
         piece = piece[: round(log_uniform(rng, 600, 4000))]
         spacing = area_and_spacing(piece[:, :3])[1]
-        points = scan(piece, Scanner(unevenness=rng.choice([0, 0, 0.6])), spacing, rng)
-        noise = spacing * log_uniform(rng, 0.01, 0.3) * (rng.random() < 0.45)
-        fit = fit_normals(points[:, :3] + noise * rng.normal(size=(len(points), 3)), spacing)
+        is_seen = rng.random() < _CAMERA_FRACTION
+        camera = random_camera(rng)
+        points = scan(piece, Scanner(unevenness=rng.choice([0, 0, 0.6]), views=camera.views * is_seen), spacing, rng)
+        noise = camera.noise if is_seen else log_uniform(rng, 0.01, 0.3) * (rng.random() < 0.45)
+        places, normals = rng.normal(size=(2, len(points), 3))
+        outwards = unit(points[:, 3:6] + 0.3 * normals) if is_seen else None
+        fit = fit_normals(points[:, :3] + noise * spacing * places, spacing, outwards)
         # Crops centre on mistakes, which is where there is something to learn.
         wrong = np.square(fit.normals - points[:, 3:6]).sum(1).clip(1e-3, 0.5)
         for centre in rng.choice(len(points), math.ceil(len(points) / (2 * _CROP)), p=wrong / wrong.sum()):
@@ -71,11 +78,6 @@ def normal_loss(network: Any, batch: tuple[Fit, np.ndarray], _progress: float) -
     return ((normals - truth).square().sum(-1) + 1e-4).sqrt()[truth.any(-1)].mean()
 
 
-def train_normals(preset: Preset, source: PieceSource, batch: int, plan: Plan) -> None:
-    train(
-        NormalNetwork(preset.normals),
-        partial(_batches, source, batch),
-        normal_loss,
-        partial(write_network, plan.out, ()),
-        plan,
-    )
+def train_normals(preset: Preset, source: PieceSource, batch: int, plan: Plan, start: Path | None = None) -> None:
+    network = NormalNetwork(preset.normals) if start is None else read_normals(start)
+    train(network, partial(_batches, source, batch), normal_loss, writer_after(start, network, plan.out), plan)

@@ -16,23 +16,23 @@ from ff_ros.assembly.fit.verifier import Verifier
 from ff_ros.assembly.merge.agglomeration import Proposer
 from ff_ros.assembly.models import (
     Preset,
-    history_of,
     read_breaks,
     read_denoiser,
     read_normals,
     read_verifier,
-    write_network,
+    writer_after,
 )
 from ff_ros.assembly.search.matching import GeometricProposer
 from ff_ros.assembly.surface.patches import FEATURES as PATCH_FEATURES
 from ff_ros.assembly.surface.samples import Estimators
-from ff_ros.simulation.fractures.scans import PieceSource, random_puzzle
+from ff_ros.simulation.fractures.scans import PieceSource, random_crate, random_puzzle, simulated_pieces
 from ff_ros.training.assembly.examples import ExampleMaker, random_batches
 from ff_ros.training.assembly.joins import labelled_joins
 from ff_ros.training.loop import train
 from ff_ros.training.plan import Plan
 
 _DENOISER_SHARE = 0.08  # its wrong poses are wrong in other ways than geometry's, and the verifier must know both
+_CRATE_FRACTION = 0.3  # of the simulated puzzles
 _MISLED_SHARE, _MISLEADING = 0.25, 0.35  # of the puzzles; and the spread of the bias on their patches' features
 _JITTER = 0.14  # added to the features, so that no verdict rests on a detail that real scans would change
 
@@ -41,7 +41,8 @@ def join_maker(source: PieceSource) -> ExampleMaker:
     normals, breaks, denoiser = read_normals(), read_breaks(), read_denoiser()
 
     def make(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        puzzle = random_puzzle(rng, source)
+        is_crate = source is simulated_pieces and rng.random() < _CRATE_FRACTION
+        puzzle = random_crate(rng) if is_crate else random_puzzle(rng, source)
         seed = int(rng.integers(2**31))
         proposer: Proposer = GeometricProposer(0.7, seed)
         if rng.random() < _DENOISER_SHARE:
@@ -66,7 +67,7 @@ def train_verifier(
 ) -> None:
     """From scratch, or from the verifier in `start`."""
     verifier = Verifier(preset.verifier) if start is None else _reading_all_features(read_verifier(start))
-    save = partial(write_network, plan.out, () if start is None else history_of(start, Verifier))
+    save = writer_after(start, verifier, plan.out)
     train(verifier, partial(random_batches, tokens, labels, batch), verifying_loss, save, plan)
 
 
