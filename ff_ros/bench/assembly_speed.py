@@ -35,7 +35,7 @@ def assembly_timings(device: str, repeats: int, full: bool) -> Iterator[Timing]:
         return {"strict": score_poses(puzzle, registered_poses(puzzle), np.zeros(len(puzzle.clouds))).strict}
 
     def review(assembly: Assembly) -> dict[str, float]:
-        return {"MB": len(review_page(assembly, describe(assembly, []))) / 1e6}
+        return {"MB": len(review_page("vase", assembly, describe(assembly, []))) / 1e6}
 
     solve(assembler, broken_object(3, 6000, seed=0))  # compiles, so that the timings do not
     for pieces in (2, 8, 20, 100) if full else (_USUAL_PIECES,):

@@ -38,7 +38,7 @@ def write_report(folder: Path, evaluations: Mapping[str, Evaluation]) -> None:
     bags = [_bag(name, each) for name, each in evaluations.items()]
     with writing_folder(folder, "eval", unrecorded=_files_of_report(folder)) as draft:
         write_text(draft / "metrics.json", json.dumps(metrics, indent=1))
-        write_text(draft / "report.html", page_of("ff_ros evaluation", SCRIPT, bags))
+        write_text(draft / "report.html", page_of("ff_ros evaluation", [SCRIPT], bags))
 
 
 def _files_of_report(folder: Path) -> tuple[str, ...]:
@@ -119,7 +119,7 @@ def _case(case: Case, first_stamp: float) -> dict[str, Any]:
     if len(case.reference) > 1:
         points = at_most(case.reference, POINTS_SHOWN)
         spacing = max(area_and_spacing(points)[1], _LEAST_SPACING_M)
-        panels["Checked against"] = surfels(points, fit_normals(points, spacing).normals, _REFERENCE_COLOR, spacing)
+        panels["Checked against"] = surfels(points, fit_normals(points, spacing).normals, _REFERENCE_COLOR)
     return {
         "title": f"{found.label} {found.id} at {case.stamp - first_stamp:.2f} s: {case.figure} {case.value:.2f}",
         "panels": panels,

@@ -37,25 +37,31 @@ function addFigure(parent, caption) {
   return figure;
 }
 
+function addViewer(parent, caption, width, height) {
+  const viewer = new Viewer(addFigure(parent, caption), "m");
+  Object.assign(viewer.canvas.style, { width: `${width}px`, height: `${height}px` });
+  return viewer;
+}
+
 function addScene(parent, scene) {
   const row = add(parent, "div", "", "row");
   const image = add(addFigure(row, "The camera's image"), "img");
   Object.assign(image, { src: scene.image, alt: "The frame that the shapes come from", style: "max-width: 100%" });
-  const viewer = new Viewer(addFigure(row, "Completed shapes, from the side; pale is inferred. Drag to turn."), 620, 440, "m");
-  viewer.turn = scene.turn;
+  const viewer = addViewer(row, "Completed shapes, from the side; pale is inferred. Drag to turn; click, then scroll to zoom.", 620, 440);
   viewer.show(scene.objects.map(({ shape, label }) => ({ shape: unpack(shape), label })));
+  viewer.frame(viewer.items, scene.turn);
 }
 
 function addCase(parent, shown, turn) {
   const figure = addFigure(parent, shown.title);
   const row = add(figure, "div", "", "row");
   const panels = Object.entries(shown.panels).map(([caption, shape]) => {
-    return [new Viewer(addFigure(row, caption), PANEL, PANEL, "m"), { shape: unpack(shape) }];
+    return [addViewer(row, caption, PANEL, PANEL), { shape: unpack(shape) }];
   });
   for (const [viewer, item] of panels) {
-    viewer.turn = turn;
     viewer.linked = panels.map(([each]) => each);
-    viewer.show([item], panels.map(([, each]) => each));
+    viewer.show([item]);
+    viewer.frame(panels.map(([, each]) => each), turn);
   }
 }
 

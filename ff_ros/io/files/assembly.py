@@ -48,7 +48,7 @@ def write_assembly(folder: Path, assembly: Assembly, steps: Sequence[Step], sett
         if assembly.work:
             write_work(draft / WORK_FILE, assembly.work)
         save_assembly_picture(draft / "picture.png", assembly)
-        write_text(draft / "review.html", review_page(assembly, report))
+        write_text(draft / "review.html", review_page(folder.name, assembly, report))
         write_text(draft / "report.json", json.dumps(report, indent=1))
         write_text(draft / "poses.json", json.dumps(poses, indent=1))
 
