@@ -7,9 +7,13 @@ import numpy as np
 from ff_ros.completion.completer import Completer
 from ff_ros.completion.model.file import Model, weights_path
 from ff_ros.completion.predictor import Predictor
+from ff_ros.completion.resting import rests_on
 from ff_ros.completion.shape import PosedShape
+from ff_ros.errors import InputError
 from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.imaging.working_frame import working_frame
+from ff_ros.geometry.transforms import is_rigid
+from ff_ros.limits import MOST_OBJECTS
 from ff_ros.result import Result, SceneObject
 from ff_ros.runtime.hardware import choose_device
 from ff_ros.runtime.stopwatch import Stopwatch
@@ -17,14 +21,14 @@ from ff_ros.runtime.threads import single_threaded_blas
 from ff_ros.segmentation.scope import allowed_pixels
 from ff_ros.segmentation.segmenter import Segmenter
 from ff_ros.settings import PipelineSettings
-from ff_ros.world.sighting import Sighting, sighting_of
-from ff_ros.world.surroundings.planes import find_supports
+from ff_ros.world.sighting import Sighting
 from ff_ros.world.tracking.ids import Ids
 from ff_ros.world.world import World
 
 MOST_WORLDS = 16
 SHAPE_SETTINGS = ("steps", "samples", "seed", "spacing")
-LIVE_SETTINGS = (*SHAPE_SETTINGS, "prompt", "max_range", "max_objects", "workspace", "max_views", "memory")
+WORLD_SETTINGS = ("max_range", "max_objects", "workspace", "max_views", "memory", "depth_noise", "pose_error")
+LIVE_SETTINGS = (*SHAPE_SETTINGS, *WORLD_SETTINGS, "prompt")
 
 
 class Pipeline:
@@ -41,9 +45,11 @@ class Pipeline:
 
     def configure(self, settings: PipelineSettings) -> None:
         """Take the new values of LIVE_SETTINGS. Another prompt asks for other objects, so it starts afresh."""
-        changes = {name: getattr(settings, name) for name in LIVE_SETTINGS}
-        changed = {name for name, value in changes.items() if value != getattr(self.settings, name)}
-        self.settings = self.settings.model_copy(update=changes)
+        values = {name: getattr(settings, name) for name in PipelineSettings.model_fields}
+        changed = {name for name, value in values.items() if value != getattr(self.settings, name)}
+        if fixed := sorted(changed - set(LIVE_SETTINGS)):
+            raise InputError(f"{', '.join(fixed)} cannot change in a running pipeline; make a new one")
+        self.settings = self.settings.model_copy(update=values)
         if "prompt" in changed:
             self.reset()
         elif changed & set(SHAPE_SETTINGS):
@@ -61,35 +67,49 @@ class Pipeline:
         self._ids = Ids()
         return self.update(frame)
 
+    def hold(self, object_id: int, world_from_holder: np.ndarray) -> None:
+        """The object rides on a holder, such as a gripper's frame. Call it at the grasp, then before each frame."""
+        if not is_rigid(world_from_holder):
+            raise InputError("the holder's pose must be a 4x4 rigid transform")
+        if None not in self._worlds:
+            raise InputError(f"there is no object {object_id} to hold: that needs frames with the camera's pose")
+        self._worlds[None][0].tracks.hold(object_id, np.array(world_from_holder, float))
+
+    def release(self, object_id: int) -> None:
+        """The object stays where the last call of `hold` put it."""
+        if None in self._worlds:
+            self._worlds[None][0].tracks.release(object_id)
+
     def update(self, frame: Frame) -> Result:
         """The objects in the next frame of a stream."""
         watch = Stopwatch()
         world, completer = self._world_of(frame)
         with single_threaded_blas():
             sighting, ids = self.place(frame, watch)
-            shapes = completer.complete(world.bodies, world.in_sight, self.settings, watch)
-            # Shape checks the masks: two that complete into one body are one object.
-            while sighting.masks.by_depth and (parts := world.parts_among(completer.same_bodies, ids)):
-                with watch.timing("tracking"):
-                    sighting, ids = world.join(sighting, ids, parts, self.settings)
-                shapes = completer.complete(world.bodies, world.in_sight, self.settings, watch)
-        return _result(frame, sighting, ids, world, shapes, self.settings, watch)
+            shapes = completer.complete(world.tracks.known, world.in_sight, self.settings, watch)
+            with watch.timing("surfaces"):
+                return _result(frame, sighting, ids, world, shapes, self.settings, watch)
 
     def place(self, frame: Frame, watch: Stopwatch) -> tuple[Sighting, dict[int, int]]:
-        """The first half of `update`: segment, and place what is seen in the world. Also gives each label's id."""
-        world, _ = self._world_of(frame)
+        """All of `update` but the shapes. Also gives each label's id."""
+        (world, _), settings = self._world_of(frame), self.settings
+        labels_are_ids = frame.labels is not None and settings.keep_label_ids
         with watch.timing("segmentation"):
             frame, measured = working_frame(frame)
-            masks = self._segmenter.segment(frame, allowed_pixels(frame), self.settings, watch)
+            allowed = allowed_pixels(frame)
+            masks = self._segmenter.segment(frame, allowed, settings, watch)
         with watch.timing("tracking"):
-            world.advance(frame)
-            masks = world.reconciled(masks, frame, self.settings)
+            sensor = world.advance(frame)
+            snapshot = world.locate(frame, masks, allowed, sensor, settings)
+            fits, grouping = world.tracks.find(snapshot, masks, sensor, labels_are_ids)
+            snapshot = snapshot.with_masks(grouping.masks.labels)
+            sighting = world.sight(frame, measured, snapshot, grouping.masks, masks, settings)
+            ids = world.tracks.fuse(sighting, fits, grouping.labels, sensor, labels_are_ids, settings.max_views)
+            memory = settings.memory if frame.world_from_sensor is None else np.inf
+            world.tracks.forget(snapshot, fits, sensor, settings, memory)
         with watch.timing("support"):
-            supports = find_supports(frame, masks.labels)
-            world.update_surroundings(frame, supports, self.settings.max_range)
-        with watch.timing("tracking"):
-            sighting = sighting_of(frame, measured, masks, supports, self.settings)
-            return sighting, world.place(sighting, self.settings)
+            world.remember(snapshot, sighting, ids, settings.max_range)
+        return sighting, ids
 
     def _world_of(self, frame: Frame) -> tuple[World, Completer]:
         """Frames with a pose share one world. A camera without one has its own, since its frame is no other's."""
@@ -111,27 +131,33 @@ def _result(
     settings: PipelineSettings,
     watch: Stopwatch,
 ) -> Result:
-    in_sight = world.in_sight
+    in_sight, supports = world.in_sight, world.space.supports
+    support = sighting.supports[0].plane if sighting.supports else None
+    under = rests_on(shapes, supports, support.normal if support else np.array([0, 0, 1.0]))
+    notes = sighting.masks.notes
+    if evicted := world.tracks.evicted:
+        notes += (f"{evicted} objects were forgotten, those unseen for longest: at most {MOST_OBJECTS} are kept",)
     found = []
     for key, shape in sorted(shapes.items()):
-        body = world.bodies[key]
-        velocity = body.velocity_at(shape.box.pose[:3, 3]) if key in in_sight else np.zeros(6)
-        found.append(SceneObject(key, body.name, body.score, shape, velocity, body.views_dropped))
+        track = world.tracks.known[key]
+        velocity = track.motion.velocity_at(shape.box.pose[:3, 3]) if key in in_sight else np.zeros(6)
+        found.append(SceneObject(key, track.name, track.score, shape, velocity, track.views_dropped, under[key]))
     ids = {label: key for label, key in ids.items() if key in shapes}
     id_of_label = np.zeros(int(sighting.masks.labels.max()) + 1, np.int32)
     id_of_label[list(ids)] = list(ids.values())
     return Result(
-        frame=frame,
+        frame=frame.posed(sighting.frame.world_from_sensor),
         objects=[each for each in found if each.id in in_sight],
         hidden=[each for each in found if each.id not in in_sight],
-        support=sighting.supports[0].plane.transformed(frame.world_from_optical) if sighting.supports else None,
-        supports=list(world.supports.known),
-        unknown=list(world.unknown.known),
+        support=support,
+        supports=supports,
+        unknown=world.space.unknown,
+        surroundings=world.space.clutter,
         views={key: sighting.observations[label].views[0] for label, key in ids.items()},
         id_image=id_of_label.take(sighting.masks.labels),
         masks_stamp=sighting.masks.stamp,
         prompted=frame.labels is None and bool(settings.prompt.strip()),
         left_out=sighting.left_out,
         seconds=watch.seconds,
-        notes=sighting.masks.notes,
+        notes=notes,
     )

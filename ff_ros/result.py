@@ -8,17 +8,18 @@ import numpy as np
 from ff_ros.completion.cloud import Cloud
 from ff_ros.completion.shape import PosedShape
 from ff_ros.geometry.box import Box
+from ff_ros.geometry.camera import depth_tolerance
 from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.imaging.working_frame import working_step
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.plane import Plane
-from ff_ros.geometry.transforms import apply
+from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.segmentation.masks import enlarged
 from ff_ros.segmentation.scope import allowed_pixels
 from ff_ros.world.observation import View
-from ff_ros.world.surroundings.supports import Support
-from ff_ros.world.surroundings.unknown import UnknownRegion
+from ff_ros.world.surroundings.space import Support, UnknownRegion
 
+NEIGHBOURS = np.concatenate([np.eye(3), -np.eye(3), np.eye(3) / 2, -np.eye(3) / 2])
 LEFT_OUT = {
     "max_range": "farther than max_range",
     "workspace": "outside the workspace",
@@ -34,6 +35,7 @@ class SceneObject:
     shape: PosedShape = field(repr=False)
     velocity: np.ndarray  # (6,): of the box's centre in m/s, then of its turning in rad/s
     views_dropped: int  # how often no rigid motion explained a new view, so that its shape was begun again
+    rests_on: str = ""  # `support_N` or `object_N`; empty while it is held, or if that was not seen
 
     @property
     def is_completed(self) -> bool:
@@ -76,12 +78,13 @@ class SceneObject:
 
 @dataclass(frozen=True)
 class Result:
-    frame: Frame
+    frame: Frame  # with its pose as it was found to be
     objects: list[SceneObject]  # in sight, in order of id
     hidden: list[SceneObject]  # known, out of sight, and not seen to have gone
     support: Plane | None  # the one that most of this frame's objects stand on
     supports: list[Support]  # all that are known
     unknown: list[UnknownRegion]  # places on a support that gave no depth, as glass does
+    surroundings: np.ndarray = field(repr=False)  # (n, 3): walls, bins and all else that any camera has measured
     views: dict[int, View] = field(repr=False)  # what this frame alone measured of each object, by id
     id_image: np.ndarray = field(repr=False)  # `labels`, at the working resolution
     masks_stamp: float  # of the image that the masks came from; a slow text model leaves it behind the frame's
@@ -117,10 +120,27 @@ class Result:
         return (ids * (self.frame.depth > 0) if self.frame.labels is None else ids).astype(np.uint16)
 
     def background(self, with_excluded: bool = True) -> tuple[np.ndarray, np.ndarray | None]:
-        """The measured points (n, 3) that belong to no object, and their colours. Excluded ones are the robot's."""
+        """The measured points (n, 3) that no object's shape holds, and their colours. Excluded ones are the robot's."""
         frame = self.frame.decimated(working_step(self.frame))
         chosen = (frame.depth > 0) & (self.id_image == 0)
+        pixels = np.nonzero((frame.depth > 0) & (self.id_image > 0))
+        masked, ids = apply(frame.world_from_optical, frame.points[pixels]), self.id_image[pixels]
+        loose = np.ones(len(ids), bool)
+        for found in self.objects:
+            own = ids == found.id
+            loose[own] = ~_holds(found.shape, masked[own], depth_tolerance(frame.depth[pixels][own]))
+        chosen[pixels] = loose
         if not with_excluded:
             chosen &= allowed_pixels(frame)
         points = frame.points.reshape(-1, 3).compress(chosen.ravel(), axis=0)
         return apply(frame.world_from_optical, points), frame.colors_at(np.s_[:, :], chosen)
+
+
+def _holds(shape: PosedShape, points: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
+    """Whether each point is inside the shape, or within its tolerance of that."""
+    solid, points = shape.completion.solids[0], apply(inverted(shape.pose), points)
+    inside = solid.at(points) > 0
+    for direction in NEIGHBOURS:
+        rest = np.flatnonzero(~inside)
+        inside[rest] = solid.at(points[rest] + tolerance[rest, None] * direction) > 0
+    return inside

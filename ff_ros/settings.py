@@ -72,8 +72,12 @@ class PipelineSettings(Group):
         default="facebook/sam2.1-hiera-tiny", description="hub id or folder of SAM 2, for a detector"
     )
     min_score: float = Field(default=0.4, ge=0, le=1, description="weaker detections of the prompt are left out")
-    max_views: int = Field(
-        default=6, ge=1, le=12, description="views fused for each object when the camera's pose is known"
+    max_views: int = Field(default=6, ge=1, le=12, description="views fused for each object")
+    depth_noise: float = Field(
+        default=0.0, ge=0, le=0.05, description="the depth's standard deviation at one metre, m; 0 measures it"
+    )
+    pose_error: float = Field(
+        default=0.01, ge=0, le=0.1, description="by how much the camera's pose misplaces a point one metre away, m"
     )
     memory: float = Field(
         default=10.0,
@@ -137,6 +141,13 @@ class StreamSettings(InputSettings):
         description="`raw` uses K and D, `rectified` uses P; `auto` is raw unless the topic says rect or registered",
         json_schema_extra=BY_CAMERA,
     )
+    stamp_offset: float = Field(
+        default=0.0,
+        ge=-1,
+        le=1,
+        description="added to a frame's stamp to look up TF, s: -0.03 for frames that are stamped 30 ms late",
+        json_schema_extra=BY_CAMERA,
+    )
     sensor_frame: str = Field(
         default="",
         description="the TF frame of the sensor, for a cloud that was moved to another frame",
@@ -179,6 +190,10 @@ class NodeSettings(StreamSettings):
     camera_timeout: float = Field(
         default=3.0, gt=0, description="a camera with no new frame for this long is stale, and results are withdrawn, s"
     )
+    held: str = Field(
+        default="",
+        description="`ID FRAME`: that object rides on that TF frame; more pairs may follow; needs `target_frame`",
+    )
     trigger_timeout: float = Field(default=30.0, gt=0, description="`~/trigger` fails after waiting this long, s")
     moveit: Literal["none", "objects", "scene"] = Field(
         default="none",
@@ -211,6 +226,19 @@ class NodeSettings(StreamSettings):
         by_camera = {name for name, value in self._by_camera.items() if value != other._by_camera.get(name)}
         return super().changed_from(other) | by_camera
 
+    @property
+    def holders(self) -> dict[int, str]:
+        """The frame that each held object rides on."""
+        words = self.held.split()
+        return dict(zip(map(int, words[::2]), words[1::2], strict=True))
+
+    @field_validator("held")
+    @classmethod
+    def _pairs(cls, held: str) -> str:
+        if not re.fullmatch(r"\s*(\d{1,5}\s+\S+(\s+|$))*", held, re.ASCII):
+            raise ValueError("needs an object's id and a TF frame, such as `3 tool0`")
+        return held
+
     @field_validator("cameras")
     @classmethod
     def _names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
@@ -224,6 +252,8 @@ class NodeSettings(StreamSettings):
             raise ValueError(
                 "moveit needs target_frame: MoveIt ignores stamps, so a camera's frame would misplace objects"
             )
+        if self.holders and not self.target_frame:
+            raise ValueError("held needs target_frame, in which the holder moves")
         if len(self.cameras) > 1 and not self.target_frame:
             raise ValueError("several cameras need target_frame, in which their views meet")
         return self

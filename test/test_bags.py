@@ -224,7 +224,8 @@ def test_the_report_works_in_a_browser_and_keeps_names_as_text(evaluated):
         page.goto((evaluated[1] / "report.html").as_uri())
         assert page.inner_text("h2") == evaluated[0].name
         assert "6 of 6 frames served" in page.inner_text("body")
-        assert page.evaluate("DATA[0].scene.objects.filter(({ shape }) => unpack(shape).faces.length).length") == 5
+        faces = page.evaluate("DATA[0].scene.objects.map(({ shape }) => unpack(shape).faces.length)")
+        assert len(faces) >= 5 and all(faces)
         canvas = page.locator("canvas").first
         before = canvas.screenshot()
         canvas.drag_to(canvas, source_position={"x": 50, "y": 100}, target_position={"x": 200, "y": 100})

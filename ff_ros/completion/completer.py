@@ -19,7 +19,6 @@ from ff_ros.settings import PipelineSettings
 from ff_ros.world.observation import Observation
 
 SAMPLE_STEPS = 8
-SAME_BODY_SHARE = 0.2  # of a solid, inside another: neighbours seldom claim more
 SEEDS_APART = 64  # more than the most samples, so that no two seeds share one
 
 
@@ -55,7 +54,6 @@ class Completer:
     def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor
         self._work: dict[int, _Work] = {}
-        self.same_bodies: list[tuple[int, int]] = []  # ids whose shapes came out in one place, in the last call
 
     def forget(self) -> None:
         self._work = {}
@@ -85,9 +83,6 @@ class Completer:
             stale = [(each, rivals) for each in work.values() if (rivals := _new_rivals(each, present)) is not None]
             for each, rivals in stale:
                 self._finish(each, rivals, settings.spacing)
-            keys = {each: key for key, each in work.items()}
-            pairs = ((each, rival) for each, rivals in stale for rival in rivals)
-            self.same_bodies = [(keys[each], keys[rival]) for each, rival in pairs if _coincide(each, rival)]
         self._work = work
         return {key: _posed(each, each.completion) for key, each in work.items() if each.completion}
 
@@ -136,10 +131,6 @@ def _in_frame_of(work: _Work, other: _Work) -> Solid:
 def _overlap(work: _Work, other: _Work) -> bool:
     is_near = math.dist(work.centre, other.centre) < work.solids[0].ball[1] + other.solids[0].ball[1]
     return is_near and work.solids[0].overlaps(_in_frame_of(work, other))
-
-
-def _coincide(work: _Work, other: _Work) -> bool:
-    return work.solids[0].share_within(_in_frame_of(work, other)) > SAME_BODY_SHARE
 
 
 def _new_rivals(work: _Work, present: list[_Work]) -> list[_Work] | None:

@@ -64,9 +64,6 @@ class Solid:
             other.core, self.field, inverted(other_from_own)
         )
 
-    def share_within(self, other: "Solid") -> float:
-        return np.count_nonzero(other.at(apply(self.world_from_index, self.core)) > 0) / max(len(self.core), 1)
-
     def yielding_to(self, rivals: list["Solid"]) -> "Solid":
         """Space that two solids claim goes to the surer."""
         if not rivals:

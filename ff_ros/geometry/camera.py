@@ -2,10 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ff_ros.errors import InputError
+
+USUAL_NOISE_M = 0.001
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,9 @@ class Camera:
         return Camera(width, height, self.fx / step, self.fy / step, self.cx / step, self.cy / step)
 
 
-def depth_tolerance(depth: np.ndarray) -> np.ndarray:
-    """How far two readings of one surface may differ, in metres. Stereo error grows with the square of range."""
-    return 0.003 + 0.003 * depth**2
+def depth_tolerance(depth: Any, noise: float = USUAL_NOISE_M) -> Any:
+    """How far two readings of one surface may differ, in metres. `noise` is the depth's sigma at one metre.
+
+    It is three sigmas, which grow with the square of range, over what calibration and rounding leave at any range.
+    """
+    return 0.003 + 3 * noise * depth**2

@@ -1,5 +1,6 @@
 """One depth image with all that belongs to it. Every kind of input becomes this."""
 
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -64,6 +65,12 @@ class Frame:
         if self.world_from_sensor is None:
             return self.sensor_from_optical
         return self.world_from_sensor @ self.sensor_from_optical
+
+    def posed(self, world_from_sensor: np.ndarray | None) -> "Frame":
+        """With another pose. Unlike `replace`, it does not check and copy the images again."""
+        frame = copy(self)
+        object.__setattr__(frame, "world_from_sensor", world_from_sensor)
+        return frame
 
     def depth_mm(self) -> np.ndarray:
         """As uint16, with 0 for what is too far to hold."""

@@ -38,6 +38,7 @@ class Scene:
     boxes: Sequence[Box] = ()  # unknown regions
     view: View | None = None  # gives the background, and the space that was not seen
     slabs: Sequence[Box] = ()  # of all supports, with z up
+    remembered: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))  # walls that any camera has seen
     _backgrounds: dict[tuple, tuple[np.ndarray, Shadows]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -85,6 +86,8 @@ class Scene:
         key = tuple(plane.offset for plane in planes)
         if key not in self._backgrounds:
             points, shadows = self.view.background_above(planes)
+            is_raised = np.all([plane.height(self.remembered) > RESTS_WITHIN_M for plane in planes], axis=0)
+            points = np.concatenate([points, self.remembered[is_raised] if planes else self.remembered])
             points = points[thin(points, OBSTACLE_SPACING_M)]
             self._backgrounds[key] = points[neighbours_together(points)], shadows
         return self._backgrounds[key]
@@ -100,7 +103,7 @@ def scene_of(result: Result) -> Scene:
     bodies = [doubting_the_unseen(body_of_object(each), view) for each in result.objects]
     bodies += map(body_of_object, result.hidden)
     slabs = [each.slab for each in result.supports]
-    return Scene(bodies, result.support, result.unknown, view, slabs)
+    return Scene(bodies, result.support, result.unknown, view, slabs, result.surroundings)
 
 
 def _top_of(slab: Box) -> Plane:

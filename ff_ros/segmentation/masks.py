@@ -19,14 +19,13 @@ class Masks:
     stamp: float  # of the frame that was segmented, which a slow segmenter leaves behind
     names: dict[int, str] = field(default_factory=dict)
     scores: dict[int, float] = field(default_factory=dict)
-    by_depth: bool = False  # the depth segmenter's own, which shape may overrule
     notes: tuple[str, ...] = ()  # what is doubtful about a given label image
     patches: Patches | None = None  # only from the depth segmenter, whose masks other evidence may overrule
 
     @classmethod
     def of_patches(cls, patches: Patches, stamp: float, extra_log_odds: np.ndarray | None = None) -> "Masks":
         labels, scores = patches.grouped(extra_log_odds)
-        return cls(labels.take(patches.image), stamp, scores=scores, by_depth=True, patches=patches)
+        return cls(labels.take(patches.image), stamp, scores=scores, patches=patches)
 
     def regrouped(self, extra_log_odds: np.ndarray) -> "Masks":
         """The patches clustered again, with symmetric log-odds (count, count) from another cue added to depth's.

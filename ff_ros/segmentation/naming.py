@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from ff_ros.geometry.frame import Frame
+from ff_ros.geometry.imaging.visibility import look_up
 from ff_ros.geometry.points import at_most
 from ff_ros.geometry.transforms import apply
 from ff_ros.segmentation.crop_model import CropModel
@@ -26,6 +27,7 @@ class _Look:
     radius: float
     histogram: np.ndarray
     embedding: np.ndarray | None = None
+    missed: int = 0  # frames in a row that saw through its place, and did not show it
 
     def resembles(self, other: "_Look") -> bool:
         is_near = np.linalg.norm(self.centre - other.centre) < FARTHEST_STEP_M
@@ -54,6 +56,7 @@ class Namer:
             finished, self._running = self._running, None
             self._answered = min(finished.result(), frame.stamp)
         pixels = _color_pixels_by_label(masks.labels, frame)
+        self._forget_what_has_left(frame)
         looks = self._recognised({label: _look_of(frame, *each) for label, each in pixels.items()})
         new = [(look, pixels[label][1]) for label, look in looks.items() if look.embedding is None]
         if not new or self._background is None:
@@ -70,6 +73,14 @@ class Namer:
                     names[label], scores[label] = phrases[row.argmax()], float(row.max())
         return Masks(masks.labels * np.isin(masks.labels, list(names)), self._answered, names, scores)
 
+    def _forget_what_has_left(self, frame: Frame) -> None:
+        """Another thing of like size and colour may be put in its place."""
+        centres = np.reshape([look.centre for look in self._known], (-1, 3))
+        has_left = look_up(centres, frame.depth, frame.camera, frame.world_from_optical).seen_through
+        for look, is_gone in zip(self._known, has_left, strict=True):
+            look.missed = look.missed + 1 if is_gone else 0
+        self._known = [look for look in self._known if look.missed < 2]  # one that moves is found again at once
+
     def _recognised(self, looks: dict[int, _Look]) -> dict[int, _Look]:
         """Each look, or the known one that it resembles. Sizes and colours stay as embedded, so drift adds up."""
         unmatched, found = list(self._known), {}
@@ -78,7 +89,7 @@ class Namer:
             found[label] = min(alike, key=lambda each: float(np.linalg.norm(each.centre - look.centre)), default=look)
             if alike:
                 unmatched.remove(found[label])
-                found[label].centre = look.centre
+                found[label].centre, found[label].missed = look.centre, 0
         self._known = [*found.values(), *unmatched][:MOST_REMEMBERED]
         return found
 

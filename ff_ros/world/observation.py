@@ -5,11 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from ff_ros.geometry.camera import Camera
+from ff_ros.geometry.camera import USUAL_NOISE_M, Camera
 from ff_ros.geometry.imaging.visibility import DepthImage, Verdict
 from ff_ros.geometry.plane import Plane
-from ff_ros.geometry.points import centroid
+from ff_ros.geometry.points import at_most, centroid
 from ff_ros.geometry.transforms import apply
+from ff_ros.segmentation.masks import Masks
+from ff_ros.world.surfels import PROBES, Surfels, is_rim, probes_at
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,9 @@ class View:
     points: np.ndarray  # (n, 3): the mask's measured pixels, less its leaks, in the world
     colors: np.ndarray | None
     unmeasured: np.ndarray  # (m, 3): the mask's pixels that have no depth, placed at the object's
+    noise: float = USUAL_NOISE_M  # of one frame's depth, at one metre
+    frames: int = 1  # that were averaged into it
+    masks: Masks | None = None  # what the segmenter made of the whole image
 
     @property
     def eye(self) -> np.ndarray:
@@ -43,14 +48,19 @@ class View:
         return len(self.points) * (self.distance / self.camera.fx) ** 2
 
     @cached_property
-    def meets_border(self) -> bool:
-        """Whether the image's edge cuts the mask off."""
-        edges = self.labels[:2], self.labels[-2:], self.labels[:, :2], self.labels[:, -2:]
-        return any((edge == self.label).any() for edge in edges)
+    def probes(self) -> Surfels:
+        """A sample of its points."""
+        return probes_at(self.image, self.labels, *self.look_up(at_most(self.points, PROBES)).pixels)
+
+    @cached_property
+    def outline(self) -> np.ndarray:
+        """A sample (n, 3) of the points on its mask's rim."""
+        points = at_most(self.points, 10 * PROBES)
+        return at_most(points[is_rim(self.image, self.labels, *self.look_up(points).pixels)], PROBES)
 
     @cached_property
     def image(self) -> DepthImage:
-        return DepthImage(self.depth, self.camera, self.world_from_optical)
+        return DepthImage(self.depth, self.camera, self.world_from_optical, self.noise)
 
     def look_up(self, points: np.ndarray, slack: float = 0.0) -> Verdict:
         return self.image.look_up(points, slack)

@@ -7,8 +7,7 @@ import numpy as np
 from ff_ros.geometry.points import at_most
 from ff_ros.settings import PipelineSettings
 from ff_ros.world.observation import View
-
-PROBES = 200
+from ff_ros.world.surfels import PROBES
 
 
 def in_workspace(points: np.ndarray, settings: PipelineSettings) -> bool:

@@ -1,4 +1,4 @@
-"""What one frame shows, before it is compared with anything known."""
+"""What one frame shows, once its camera has been located and its masks have been shared out."""
 
 from dataclasses import dataclass, replace
 
@@ -15,32 +15,31 @@ from ff_ros.world.views import views_of
 
 @dataclass(frozen=True)
 class Sighting:
-    frame: Frame  # at the working resolution
-    measured: np.ndarray | None  # False for a pixel whose depth was interpolated
+    frame: Frame  # at the working resolution, with its corrected pose
     masks: Masks
     supports: list[SeenSupport]
     observations: dict[int, Observation]  # of one view each, by label, in the world
     left_out: dict[str, int]  # counts, by the setting that says so
 
-    def joined(self, keeper: int, other: int, settings: PipelineSettings) -> "Sighting":
-        """With the mask `other` made a part of the mask `keeper`."""
-        labels = np.where(self.masks.labels == other, keeper, self.masks.labels)
-        own = sighting_of(self.frame, self.measured, replace(self.masks, labels=labels), self.supports, settings)
-        observations = {label: each for label, each in self.observations.items() if label != other}
-        observations[keeper] = own.observations.get(keeper, observations[keeper])
-        return replace(self, masks=own.masks, observations=observations)
-
 
 def sighting_of(
-    frame: Frame, measured: np.ndarray | None, masks: Masks, supports: list[SeenSupport], settings: PipelineSettings
+    frame: Frame,
+    measured: np.ndarray | None,
+    masks: Masks,
+    supports: list[SeenSupport],
+    settings: PipelineSettings,
+    noise: float,
+    opinion: Masks,
 ) -> Sighting:
-    under = {label: each.plane.transformed(frame.world_from_optical) for each in supports for label in each.labels}
+    """`measured` is False for a pixel whose depth was interpolated. `opinion` is the segmenter's own masks."""
+    under = {label: support.plane for support in supports for label in support.labels}
     # A mask's leaks can hide that its object stands over the main support, so that is tried again without them.
-    main = supports[0].plane.transformed(frame.world_from_optical) if supports else None
+    main = supports[0].plane if supports else None
     views = views_of(frame, masks.labels, lambda label: under.get(label, main), measured)
     views, left_out = wanted_views(views, settings)
     observations = {}
     for label, view in views.items():
         plane = under.get(label, main)
-        observations[label] = Observation((view,), plane if plane and stands_over(plane, view.points) else None)
-    return Sighting(frame, measured, masks, supports, observations, left_out)
+        support = plane if plane and stands_over(plane, view.points) else None
+        observations[label] = Observation((replace(view, noise=noise, masks=opinion),), support)
+    return Sighting(frame, masks, supports, observations, left_out)

@@ -15,14 +15,14 @@ from ff_ros.evaluation.metrics import recall
 from ff_ros.geometry.imaging.flying_pixels import without_flying_pixels
 from ff_ros.geometry.imaging.gaps import without_gaps
 from ff_ros.geometry.mesh import Mesh
-from ff_ros.geometry.transforms import apply, look_at, shift, turn_about_z
+from ff_ros.geometry.transforms import look_at, shift, turn_about_z
 from ff_ros.io.ros.outputs.target import choose_target
 from ff_ros.simulation.objects.meshes import shape_of_mesh
 from ff_ros.simulation.objects.parts import ALONG, Part, rod
 from ff_ros.simulation.objects.shapes import shape_of_parts
 from ff_ros.simulation.scene import SUPPORT, Placed, Scene, stand
 from ff_ros.simulation.sensor import around
-from ff_ros.simulation.sequences import block, can
+from ff_ros.simulation.sequences import block
 from ff_ros.simulation.tabletop import camera_of, film, orbit
 from ff_ros.world.views import views_of
 
@@ -88,21 +88,6 @@ def test_a_box_that_shows_on_both_sides_of_a_post_is_completed_whole(pipeline, y
     found = pipeline.complete(replace(frame, labels=None)).objects
     assert len(found) == 2
     assert best_f1(found, box.mesh()) > 0.95
-
-
-def test_two_masks_that_complete_into_one_box_are_one_object(pipeline, monkeypatch):
-    box = stand(block(0.08, 0.2, 0.08), 0, 0, turn_about_z(0.2))
-    frame = film(Scene([box, stand(can(), 0, 0.2, LEVEL)]), orbit(0), camera_of(), None)
-    segment = pipeline._segmenter.segment
-    is_beyond_cut = apply(frame.world_from_optical, frame.points) @ (0, 1, 1) > 0.05
-    parted = np.where((frame.labels == 1) & is_beyond_cut, 3, frame.labels)
-    monkeypatch.setattr(pipeline._segmenter, "segment", lambda *given: replace(segment(*given), labels=parted))
-    first = pipeline.complete(replace(frame, labels=None))
-    assert len(first.objects) == 2
-    assert best_f1(first.objects, box.mesh()) > 0.95
-    for stamp in range(1, 7):
-        later = pipeline.update(replace(frame, labels=None, stamp=stamp))
-        assert [each.shape_version for each in later.objects] == [each.shape_version for each in first.objects]
 
 
 @pytest.mark.parametrize("zoom", [1.15, 1.57, 2])

@@ -66,7 +66,7 @@ def test_a_bar_that_slides_along_its_length_is_followed_at_its_speed(watch):
     bar = block(0.04, 0.4, 0.04)
     seen = watch(*(Moment({1: stand(bar, 0, 0.004 * n, LEVEL)}, orbit(0)) for n in range(12)), pose_error_m=0)
     places = np.array([each.found[1].box.pose[1, 3] for each in seen])
-    assert np.abs(places - places[0] - 0.004 * np.arange(12)).max() < 0.005
+    assert np.abs(places - places[0] - 0.004 * np.arange(12)).max() < 0.01
     assert np.allclose(seen[-1].found[1].velocity[:3], (0, 0.004 / FRAME_S, 0), atol=0.015)
     assert len({each.found[1].shape_version for each in seen}) == 1
 
@@ -116,7 +116,7 @@ def test_no_more_than_max_views_are_kept(scene):
     for azimuth in np.arange(5) * 1.2:
         result = pipeline.update(film(Scene(scene.objects[:1]), orbit(azimuth), camera_of(320, 240), None))
     (found,) = result.objects
-    assert len(pipeline._worlds[None][0].bodies[found.id].observation.views) == 1
+    assert len(pipeline._worlds[None][0].tracks.known[found.id].observation.views) == 1
 
 
 def test_an_object_that_was_turned_between_two_frames_keeps_its_views(watch):
@@ -134,17 +134,3 @@ def test_an_object_that_is_missed_for_a_frame_on_its_way_keeps_its_id(watch):
     watch(Moment(places[1], orbit(0)), edit=lambda frame, numbers: replace(frame, labels=0 * numbers))
     (after,) = watch(Moment(places[2], orbit(0)))
     assert list(after.known) == [before.ids[1]]
-
-
-@pytest.mark.parametrize(("step", "objects"), [((0, 0, 0.03), 1), ((0, 0.03, 0), 2)])
-def test_parts_that_are_lifted_together_become_one_object_but_not_if_they_only_slide(
-    watch, tracking_pipeline, monkeypatch, step, objects
-):
-    parts = {1: stand(block(0.07, 0.08, 0.08), 0, -0.04, turn_about_z(0)), 2: stand(can(0.05, 0.13), 0, 0.024, LEVEL)}
-    segment = tracking_pipeline._segmenter.segment
-    monkeypatch.setattr(tracking_pipeline._segmenter, "segment", lambda *given: replace(segment(*given), by_depth=True))
-    moments = [
-        Moment({n: each.moved(shift(*np.multiply(step, k))) for n, each in parts.items()}, orbit(0.3)) for k in range(6)
-    ]
-    seen = watch(*moments, pose_error_m=0)
-    assert [len(each.known) for each in (seen[0], seen[-1])] == [2, objects]

@@ -196,16 +196,6 @@ def test_real_poses_let_most_sightings_keep_their_views(shared_data):
     assert np.mean(kept) > 0.8
 
 
-def test_a_handle_that_one_frame_took_for_an_object_goes_back_to_its_body(watch):
-    def with_handle(frame, numbers):
-        return replace(frame, labels=numbers * (1 + (np.arange(numbers.shape[1]) > 192)))
-
-    box = Moment({1: stand(block(0.08, 0.2, 0.1), 0, 0, LEVEL)}, orbit(0))
-    assert len(watch(box, edit=with_handle)[0].known) == 2
-    (whole,) = watch(*[box] * 6)[-1].known.values()
-    assert whole.box.size[0] > 0.19
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_a_stream_of_anything_is_served_with_sound_results(tracking_pipeline, frame, seed):
     """Sizes, poses, stamps, cameras and masks all change at random."""

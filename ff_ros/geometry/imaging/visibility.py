@@ -1,12 +1,13 @@
 """What a depth image says about given points."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from ff_ros.geometry.camera import Camera, depth_tolerance
-from ff_ros.geometry.transforms import inverted
+from ff_ros.geometry.camera import USUAL_NOISE_M, Camera, depth_tolerance
+from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.geometry.vectors import compiled, moved
 
 RAGGED_EDGE = 1 / 500  # radians: one pixel's word is not enough, so those this far around it must agree
@@ -23,17 +24,42 @@ class Verdict:
     seen_through: np.ndarray
 
 
+@dataclass(frozen=True, eq=False)
 class DepthImage:
     """A depth image in its place in the world, ready for many look-ups."""
 
-    def __init__(self, depth: np.ndarray, camera: Camera, world_from_optical: np.ndarray) -> None:
-        self._depth, self._focal = depth, float(camera.fx)
-        self.pixel_from_world = camera.matrix @ inverted(world_from_optical)[:3]
+    depth: np.ndarray
+    camera: Camera
+    world_from_optical: np.ndarray
+    noise: float = USUAL_NOISE_M  # the depth's sigma at one metre
+
+    @property
+    def eye(self) -> np.ndarray:
+        return self.world_from_optical[:3, 3]
+
+    @cached_property
+    def pixel_from_world(self) -> np.ndarray:
+        """(3, 4): to a point's column and row, both times its depth, and its depth."""
+        return self.camera.matrix @ inverted(self.world_from_optical)[:3]
+
+    @cached_property
+    def world_from_pixel(self) -> np.ndarray:
+        return np.column_stack([self.world_from_optical[:3, :3] @ inverted(self.camera.matrix), self.eye])
+
+    def transformed(self, target_from_world: np.ndarray) -> "DepthImage":
+        return replace(self, world_from_optical=target_from_world @ self.world_from_optical)
+
+    def points_at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return apply(self.world_from_optical, self.camera.points_at(rows, columns, self.depth[rows, columns]))
+
+    def tolerance_at(self, points: np.ndarray) -> np.ndarray:
+        return depth_tolerance((points - self.eye) @ self.world_from_optical[:3, 2], self.noise)
 
     def look_up(self, points: np.ndarray, slack: float = 0.0) -> Verdict:
         """`points` (n, 3) are in the world, and may be out of place by `slack` metres."""
         points = np.ascontiguousarray(points, float)
-        pixels, gap, flags = _verdicts(points, self.pixel_from_world, self._depth, self._focal, float(slack))
+        focal, noise = float(self.camera.fx), float(self.noise)
+        pixels, gap, flags = _verdicts(points, self.pixel_from_world, self.depth, focal, noise, float(slack))
         return Verdict((pixels[0], pixels[1]), flags[0], gap, flags[1], flags[2])
 
 
@@ -43,12 +69,12 @@ def look_up(
     return DepthImage(depth, camera, world_from_optical).look_up(points, slack)
 
 
-_tolerance: Callable = compiled(depth_tolerance)
+compiled_tolerance: Callable = compiled(depth_tolerance)
 
 
 @compiled
 def _verdicts(
-    points: np.ndarray, pixel_from_world: np.ndarray, depth: np.ndarray, focal: float, slack: float
+    points: np.ndarray, pixel_from_world: np.ndarray, depth: np.ndarray, focal: float, noise: float, slack: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each point's pixel (2, n) and gap (n,), and whether (3, n) it is in view, on the surface and seen through."""
     height, width = depth.shape
@@ -68,7 +94,7 @@ def _verdicts(
         for down, right in (-reach, 0), (reach, 0), (0, -reach), (0, reach):
             beside = depth[min(max(r + down, 0), height - 1), min(max(c + right, 0), width - 1)]
             nearest, closest_gap = min(nearest, beside), min(closest_gap, abs(beside - z))
-        tolerance = _tolerance(z) + slack
+        tolerance = compiled_tolerance(z, noise) + slack
         gaps[n] += depth[r, c]
         flags[0, n] = True
         flags[1, n] = depth[r, c] > 0 and closest_gap < tolerance

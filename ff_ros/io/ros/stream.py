@@ -99,6 +99,11 @@ class FrameStream:
                 self._dropped(str(error))
         return None
 
+    def taken_at(self, bundle: Bundle) -> float:
+        """When the frame was really taken. A stamp of zero still asks TF for the latest."""
+        stamp = seconds_of(bundle.message)
+        return stamp and stamp + self.settings.stamp_offset
+
     def would_displace(self, message: Any) -> bool:
         """Whether adding this frame would push a waiting one out."""
         return len(self._pending) >= _room_for(message) or seconds_of(message) < self._stamp - JUMP_BACK_S
@@ -157,7 +162,7 @@ class FrameStream:
 
     def _gather(self, bundle: Bundle, now: float) -> None:
         """Fill in the bundle, or raise what it lacks."""
-        settings, sensor, stamp = self.settings, frame_id_of(bundle.message), seconds_of(bundle.message)
+        settings, sensor, stamp = self.settings, frame_id_of(bundle.message), self.taken_at(bundle)
         if frozen := self._frozen(bundle, stamp):
             raise InputError(frozen)
         bundle.notes = []
@@ -204,7 +209,7 @@ class FrameStream:
 
         The first frame that is served decides, since a consumer must never find results in another frame than before.
         """
-        target, sensor, stamp = self.settings.target_frame, frame_id_of(bundle.message), seconds_of(bundle.message)
+        target, sensor, stamp = self.settings.target_frame, frame_id_of(bundle.message), self.taken_at(bundle)
         if not self._other_clock:
             try:
                 bundle.world_from_sensor = self.transforms.lookup(target, sensor, stamp)

@@ -35,6 +35,8 @@ class MoveGroup:
             raise InputError("moveit is set, but moveit_msgs is not installed: apt install ros-$ROS_DISTRO-moveit-msgs")
         self.mirror = mirror
         self.fault = ""
+        self.holders: dict[int, str] = {}  # the link that each attached object rides on
+        self._links: dict[str, str] = {}  # by attached name
         self._node, self._transforms = node, transforms
         self._lock = threading.Lock()  # over the mirror, which the executor informs and the sender consults
         self._as_diff = node.settings.moveit == "scene"
@@ -137,6 +139,9 @@ class MoveGroup:
                 on_their_way = {name for name, then in self._sent_at.items() if then > true_as_of}
                 self.mirror.hear_whole(present, attached, on_their_way)
                 self._has_heard = True
+            self._links |= {body.object.id: body.link_name for body in scene.robot_state.attached_collision_objects}
+            self._links = {name: link for name, link in self._links.items() if self.mirror.is_attached(name)}
+            self.holders = self.mirror.holders(self._links)
             self.fault = ""
             if refused := self.mirror.refused:
                 self.fault = f"MoveIt does not take {refused[0]}; does it know the frame {self._frame}?"

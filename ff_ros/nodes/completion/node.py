@@ -16,6 +16,7 @@ from ff_ros.geometry.frame import Frame
 from ff_ros.grasping import gripper_of, plan_grasps
 from ff_ros.io.checks import result_notes
 from ff_ros.io.ros.bundle import Bundle
+from ff_ros.io.ros.holds import Holds
 from ff_ros.io.ros.outputs.answer import Answer
 from ff_ros.io.ros.outputs.obstacles import Obstacles
 from ff_ros.io.ros.outputs.planning_scene import SceneMirror
@@ -36,7 +37,9 @@ from ff_ros.runtime.pretrained import require
 from ff_ros.settings import NodeSettings
 from ff_ros.warm_up import checked_pipeline, warm_up
 
-LIVE_INPUT_SETTINGS = ("depth_scale", "viewpoint", "lens", "depth_axes", "exclude")
+LIVE_INPUT_SETTINGS = ("depth_scale", "viewpoint", "lens", "depth_axes", "stamp_offset", "exclude")
+# What was measured under other values of these lies where nothing is.
+MEASURING_SETTINGS = {"depth_scale", "viewpoint", "lens", "depth_axes"}
 
 
 class _Decoded(NamedTuple):
@@ -53,6 +56,7 @@ class CompletionNode(ServingNode):
         *LIVE_INPUT_SETTINGS,
         "streaming",
         "target_id",
+        "held",
         "camera_timeout",
         "trigger_timeout",
         "padding",
@@ -85,6 +89,8 @@ class CompletionNode(ServingNode):
         self._obstacles = Obstacles()
 
         self._cameras = Cameras(self)
+        self._holds = Holds(self._cameras.transforms, self.settings.target_frame)
+        self._hold_note = ""
         self._robot = RobotDescription(self, self._cameras)
         self._results = ResultTopics(self, self._cameras.tf_topic)
         for namespace in self._moveit_namespaces():
@@ -124,6 +130,7 @@ class CompletionNode(ServingNode):
     # On the worker.
 
     def next_job(self) -> Job | None:
+        self._note_holds()
         ahead = self._prefetcher.take()
         if self._robot.has_changed:
             return self._load_robot
@@ -134,6 +141,23 @@ class CompletionNode(ServingNode):
             return lambda: self._complete(ahead.result())
         taken = self._take()
         return (lambda: self._complete(self._decode(*taken))) if taken else None
+
+    def _note_holds(self) -> None:
+        links = {key: link for move_group in self._move_groups for key, link in move_group.holders.items()}
+        self._holds.want(
+            {key: self.settings.frame_prefix + link for key, link in links.items()} | self.settings.holders
+        )
+
+    def _move_what_is_held(self, stamp: float) -> None:
+        with self.lock:
+            self._note_holds()
+            holds = self._holds.up_to(stamp)
+        self._hold_note = ""
+        for key, _, pose in holds:
+            try:
+                self._pipeline.release(key) if pose is None else self._pipeline.hold(key, pose)
+            except InputError as error:
+                self._hold_note = str(error)
 
     def _take(self) -> tuple[CameraInput, Bundle, int] | None:
         with self.lock:
@@ -165,6 +189,7 @@ class CompletionNode(ServingNode):
             return
         camera, bundle, frame, epoch = decoded
         settings = self._bring_pipeline_up_to_date()
+        self._move_what_is_held(camera.stream.taken_at(bundle))
         with self._prefetcher.meanwhile():
             result = self._pipeline.update(frame)
         if result.masks_pending:  # an empty result would say that the thing is not there
@@ -188,6 +213,8 @@ class CompletionNode(ServingNode):
             self._pipeline.configure(self._pipeline.settings.model_copy(update=changes))
             if settings.prompt != self._pipeline_settings.prompt:  # the world starts afresh, but nothing has left
                 self._tell_move_groups(SceneMirror.inherit_all)
+            changed = {name.rpartition(".")[2] for name in settings.changed_from(self._pipeline_settings)}
+            self._must_reset |= bool(changed & MEASURING_SETTINGS)
             self._pipeline_settings = settings
         if self._must_reset:
             self._must_reset = False
@@ -267,6 +294,7 @@ class CompletionNode(ServingNode):
         notes += [each.fault for each in self._move_groups if each.fault]
         if self._move_groups and not any(each.is_listening for each in self._move_groups):
             notes.append("no move_group listens; start it, or set moveit_namespace")
+        notes += filter(None, [self._holds.fault, self._hold_note])
         if self._device_note:
             notes.append(self._device_note)
         return notes

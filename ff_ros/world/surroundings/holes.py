@@ -1,57 +1,75 @@
-"""Holes in the depth of the support. Glass leaves them, so they are unknown space and never free."""
+"""Holes in the depth of a support. Glass leaves them, so they are unknown space and never free."""
+
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy import ndimage
 
 from ff_ros.geometry.camera import depth_tolerance
-from ff_ros.geometry.frame import Frame
+from ff_ros.geometry.imaging.visibility import DepthImage
 from ff_ros.geometry.plane import Plane
-from ff_ros.geometry.transforms import apply
+from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.geometry.vectors import compiled
+from ff_ros.world.snapshot import ROBOT, Snapshot
 
 WORKING_WIDTH = 320
 NARROWEST_M = 0.02  # narrower holes are speckle
 BASELINE_M = 0.075  # of a wide depth camera, for the shadows beside objects
-HALO = 3  # pixels that are lost around any object
-RIM = 3  # pixels around a hole that say what it is a hole in
-RIM_ON_SUPPORT = 0.25
-BORDER_SHARE = 0.25  # of the image's height
+RIM = 3  # pixels: so many are lost around any object, and so many around a hole say what it is a hole in
+RIM_SHARE = 0.25  # of a hole's rim that is on the support, and of the image's height that it may run along the border
 
 
-def holes_in(frame: Frame, support: Plane, max_range: float) -> list[np.ndarray]:
-    """For each hole, points (n, 3) where the support should have been, in the world. `support` is in optical axes."""
-    step = max(1, frame.camera.width // WORKING_WIDTH)
-    depth, camera = np.ascontiguousarray(frame.depth[::step, ::step]), frame.camera.decimated(step)
-    if depth.all():
+def holes_in(snapshot: Snapshot, plane: Plane, known: Callable[[], np.ndarray], max_range: float) -> list[np.ndarray]:
+    """For each hole, points (n, 3) where the support should have been. `known` gives points that stand on it.
+
+    Known things explain a hole, as when a flash blanks the depth or they come too near to be measured.
+    """
+    step = max(1, snapshot.image.camera.width // WORKING_WIDTH)
+    depth, camera = snapshot.image.depth[::step, ::step].copy(), snapshot.image.camera.decimated(step)
+    image = DepthImage(depth, camera, snapshot.image.world_from_optical, snapshot.image.noise)
+    robot = snapshot.labels[::step, ::step] == ROBOT
+    if next(_holes(image, robot, plane, max_range), None) is None:
         return []
-    x = ((np.arange(camera.width) - camera.cx) / camera.fx).astype(np.float32)
-    y = ((np.arange(camera.height) - camera.cy) / camera.fy).astype(np.float32)
-    a, b, c = support.normal.astype(np.float32)
-    descent = a * x + (b * y + c)[:, None]  # height gained along each ray, for each metre of depth
-    expected = np.float32(support.offset) / np.minimum(descent, np.float32(-1e-6))
-    height = descent * depth - np.float32(support.offset)
-    on_support = (depth > 0) & (np.abs(height) < 2 * depth_tolerance(depth))
-    raised = (depth > 0) & ~on_support & (height > 0)
+    _fill_in(image, known())
+    return list(_holes(image, robot, plane, max_range))
+
+
+def _holes(image: DepthImage, robot: np.ndarray, plane: Plane, max_range: float) -> Iterator[np.ndarray]:
+    depth, camera = image.depth, image.camera
+    a, b, c, eye_height = (plane.normal @ image.world_from_pixel - (0, 0, 0, plane.offset)).astype(np.float32)
+    columns, rows = np.arange(camera.width, dtype=np.float32), np.arange(camera.height, dtype=np.float32)
+    descent = a * columns + (b * rows + c)[:, None]  # height gained along each ray, for each metre of depth
+    expected = eye_height / np.maximum(-descent, np.float32(1e-6))
+    height = (descent * depth + eye_height) / depth_tolerance(depth, image.noise)
+    on_support, raised = (depth > 0) & (np.abs(height) < 2), (depth > 0) & (height >= 2)
     holes = _unexplained(depth, expected, raised, camera.fx * BASELINE_M, max_range)
 
     patches, count = ndimage.label(holes)
     along_border = np.bincount(np.r_[patches[0], patches[-1], patches[:, 0], patches[:, -1]], minlength=count + 1)
     area = np.bincount(patches[holes], (expected[holes] / camera.fx) ** 2, count + 1)
     # A sensor's blind margin, or the void around a table, runs along the image's border.
-    candidates = np.flatnonzero((along_border <= BORDER_SHARE * camera.height) & (area > NARROWEST_M**2 / 4))
+    candidates = np.flatnonzero((along_border <= RIM_SHARE * camera.height) & (area > NARROWEST_M**2 / 4))
     windows = ndimage.find_objects(patches) if len(candidates) else []
-    found = []
     for label in candidates:
-        rows, columns = (slice(max(each.start - RIM, 0), each.stop + RIM) for each in windows[label - 1])
-        hole, behind = patches[rows, columns] == label, expected[rows, columns]
+        window = tuple(slice(max(side.start - RIM, 0), side.stop + RIM) for side in windows[label - 1])
+        hole, behind = patches[window] == label, expected[window]
         if (2 * ndimage.distance_transform_edt(hole) * behind).max() < NARROWEST_M * camera.fx:
             continue
-        rim = ndimage.binary_dilation(hole, iterations=RIM) & ~hole
-        if rim.any() and on_support[rows, columns][rim].mean() > RIM_ON_SUPPORT:
+        around = ndimage.binary_dilation(hole, iterations=RIM)
+        if not robot[window][around].any() and on_support[window][around].sum() > RIM_SHARE * (around & ~hole).sum():
             down, right = np.nonzero(hole)
-            foot = camera.points_at(down + rows.start, right + columns.start, behind[hole])
-            found.append(apply(frame.world_from_optical, foot))
-    return found
+            foot = camera.points_at(down + window[0].start, right + window[1].start, behind[hole])
+            yield apply(image.world_from_optical, foot)
+
+
+def _fill_in(image: DepthImage, points: np.ndarray) -> None:
+    """Draw the points where there is no depth."""
+    optical = apply(inverted(image.world_from_optical), points)
+    rows, columns, in_view = image.camera.pixels_of(optical)
+    nearest = np.full(image.depth.shape, np.inf, np.float32)
+    np.minimum.at(nearest, (rows[in_view], columns[in_view]), optical[in_view, 2])
+    nearest = ndimage.minimum_filter(nearest, 2 * RIM + 1)
+    np.copyto(image.depth, nearest, where=(image.depth == 0) & np.isfinite(nearest))
 
 
 @compiled
@@ -59,28 +77,18 @@ def _unexplained(
     depth: np.ndarray, expected: np.ndarray, raised: np.ndarray, focal_baseline: float, max_range: float
 ) -> np.ndarray:
     """Pixels with no depth that are not at an object's edge, nor hidden from a second lens by a nearer thing."""
-    height, width = depth.shape
     holes = (depth == 0) & (expected < max_range)
-    for row in range(height):
-        for first, stop, side in (0, width, 1), (width - 1, -1, -1):
-            last_valid = -1
-            for column in range(first, stop, side):
-                if depth[row, column] > 0:
-                    last_valid = column
-                elif last_valid >= 0:
-                    shadow = focal_baseline * (1 / depth[row, last_valid] - 1 / expected[row, column])
-                    holes[row, column] &= abs(column - last_valid) >= shadow
-        for column in range(width):
-            if holes[row, column]:
-                holes[row, column] = not _near(raised, row, column)
+    for row in range(depth.shape[0]):
+        start = 0
+        for stop in range(depth.shape[1] + 1):
+            if stop < depth.shape[1] and depth[row, stop] == 0:
+                continue
+            left, right = depth[row, start - 1] if start else 0, depth[row, stop] if stop < depth.shape[1] else 0
+            for column in range(start, stop):
+                behind = 1 / max(left, right, expected[row, column])
+                is_shaded = left > 0 and column - start + 1 < focal_baseline * (1 / left - behind)
+                is_shaded |= right > 0 and stop - column < focal_baseline * (1 / right - behind)
+                around = raised[max(row - RIM + 1, 0) : row + RIM, max(column - RIM + 1, 0) : column + RIM]
+                holes[row, column] = holes[row, column] and not (is_shaded or around.any())
+            start = stop + 1
     return holes
-
-
-@compiled
-def _near(raised: np.ndarray, row: int, column: int) -> bool:
-    for r in range(max(row - HALO, 0), min(row + HALO + 1, raised.shape[0])):
-        across = HALO - abs(r - row)
-        for c in range(max(column - across, 0), min(column + across + 1, raised.shape[1])):
-            if raised[r, c]:
-                return True
-    return False

@@ -1,197 +1,144 @@
-"""Which of this frame's views shows which known body, and in what pose."""
+"""Which tracks a frame shows, and where: first where each is expected, then in the masks that none explains."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ff_ros.geometry.transforms import apply, inverted, rigid, rotation_of, shift
-from ff_ros.world.tracking.body import Body
-from ff_ros.world.tracking.model import SurfaceModel
-from ff_ros.world.tracking.registration import MOST_MISFIT, POSE_ERROR_M, Fit, Target, contradicted, fit_at, register
+from ff_ros.geometry.points import share_of
+from ff_ros.geometry.transforms import apply, shift
+from ff_ros.world.likelihood import MISFIT, MOST, NEWCOMER, OVERLAP
+from ff_ros.world.noise import REACH_M
+from ff_ros.world.sensor import Sensor
+from ff_ros.world.snapshot import Segment, Snapshot
+from ff_ros.world.tracking.fit import GATE_M, STEP_M, Fit
+from ff_ros.world.tracking.search import agreement, best_fit
+from ff_ros.world.tracking.track import Track
 
-LONGEST_MOVE_M = 0.25  # between two sightings, from where the body was expected
-EXPECTED_WITHIN_M = 0.04  # of its predicted place, for a moving body
-ALIKE = 0.6  # the ratio of two views' sizes, for one to be the other moved
-LEAST_OVERLAP = 0.2
-MOVED_OVERLAP = 0.6  # a body that has jumped must show much of the surface that it had
-SURE_OVERLAP = 0.9  # so much outweighs a slight misfit
-SAME_THING_OVERLAP = 0.3  # a view that no motion explains keeps the id if this much of it is as before
-SLIVER = 0.08  # of the area of a body's largest view: too little to register
-GLIMPSE = 0.5  # of the same
-IN_SILHOUETTE = 0.5
-CLEAN_FIT = 0.005  # contradicted: above it, other starting poses are tried
-CLEARLY_BETTER = 0.6
-WORTH_TURNING = 0.15  # misfit: a half turn can fit a nearly symmetric body slightly better by chance
-TURNS = np.radians([45, -45, 90, -90, 135, -135, 180])
-ROUNDS = 3
-
-# Merits of a pair. A body found in place outweighs any that may have moved there.
-STOPPED = 0.6
-FROM_BEHIND = 0.45
-JUMPED = 0.4
-SWERVED = 0.15
-
-Match = tuple[int, Fit]  # a body's id, and its pose in the view
+Fits = dict[int, Fit]  # by id
 
 
-def associate(bodies: Mapping[int, Body], targets: Mapping[int, Target], clock: float, posed: bool) -> dict[int, Match]:
-    """By label. Pairs are chosen together on cheap evidence, so a row of like things keeps its order, then checked."""
-    labels, keys = list(targets), list(bodies)
-    merits = np.zeros((len(labels), len(keys)))
-    centroids = np.reshape([target.view.centroid for target in targets.values()], (-1, 3))
-    for column, body in enumerate(bodies.values()):
-        expected = body.expected_pose(clock)
-        misses, travels = (
-            np.linalg.norm(centroids - apply(each, body.centroid), axis=1) for each in (expected, body.pose)
-        )
-        for row in np.flatnonzero(np.minimum(misses, travels) <= max(LONGEST_MOVE_M, 2 * body.model.radius)):
-            merits[row, column] = _merit(body, targets[labels[row]], expected, misses[row], posed)
-    matches: dict[int, Match] = {}
-    for _ in range(ROUNDS):
-        for row, column in zip(*linear_sum_assignment(merits, maximize=True), strict=True):
-            if merits[row, column] > 0:
-                fit = checked_fit(bodies[keys[column]], targets[labels[row]], clock)
-                merits[row, column] = 0
-                if fit is not None:
-                    matches[labels[row]] = keys[column], fit
-                    merits[row], merits[:, column] = 0, 0
-    return matches
+def associate(tracks: Mapping[int, Track], snapshot: Snapshot, sensor: Sensor) -> Fits:
+    nearby = _followed(tracks, snapshot, sensor)
+    found: Fits = {}
+    # A surface is one object's: that of the track that was just seen, is where it was expected, or is the older.
+    surprise = {key: fit.distance_to(tracks[key].expected(sensor)[0]) > GATE_M for key, fit in nearby.items()}
+    for key in sorted(tracks, key=lambda key: (key not in sensor.in_sight, surprise[key], -tracks[key].masked_s)):
+        if _is_shown(nearby[key], found):
+            found[key] = nearby[key]
+    seekers = {key: track for key, track in tracks.items() if key not in found or _is_outgrown(key, found)}
+    found |= _searched(seekers, found, snapshot, sensor)
+    for key in sorted(seekers):
+        if key in found and _was_misread(key, found):
+            found[key] = replace(found[key], label=found[key].main_label, is_rigid=False)
+        elif key not in found and (fit := _last_resort(nearby[key], found)):
+            found[key] = fit
+    return found
 
 
-def _merit(body: Body, target: Target, expected: np.ndarray, miss: float, posed: bool) -> float:
-    """From 0 to 1. The view lies `miss` metres from where the body's last would be in the pose `expected`."""
-    is_moving = expected is not body.pose
-    merit = _merit_at(body, target, expected)
-    if is_moving:
-        merit = max(merit, STOPPED * _merit_at(body, target, body.pose))
-    likeness = min(body.spread, target.spread) / max(body.spread, target.spread)
-    if target.view.meets_border or body.last_view.meets_border:
-        likeness = max(likeness, ALIKE)
-    if (
-        merit > JUMPED
-        or likeness < ALIKE
-        or miss > LONGEST_MOVE_M
-        or not _may_have_left(body, target, posed, is_moving)
-    ):
-        return merit
-    nearness = 1 - (miss / LONGEST_MOVE_M) ** 2
-    if is_moving:
-        return max(merit, likeness * max(SWERVED * nearness, np.exp(-((miss / EXPECTED_WITHIN_M) ** 2))))
-    return max(merit, likeness * JUMPED * nearness)
+def associate_by_label(tracks: Mapping[int, Track], snapshot: Snapshot, sensor: Sensor) -> Fits:
+    """Where a mask's label is its track's id, only the pose is in question."""
+    found = {}
+    for key in sorted(tracks.keys() & snapshot.segments.keys()):
+        expected, segment = Fit(tracks[key], snapshot, tracks[key].expected(sensor)[0]), snapshot.segments[key]
+        found[key] = fit = replace(expected.refined(), label=key)
+        if agreement(fit, segment) <= 0:
+            found[key] = best_fit(replace(expected, label=key), segment, is_named=True) or replace(fit, is_rigid=False)
+    return found
 
 
-def _merit_at(body: Body, target: Target, pose: np.ndarray) -> float:
-    apart = math.dist(target.view.centroid, apply(pose, body.model.centre))
-    if apart > body.model.radius + target.spread + 2 * POSE_ERROR_M:
-        return 0.0
-    fit = fit_at(body.model, target, pose, POSE_ERROR_M)
-    if fit.shared > LEAST_OVERLAP:
-        whole = min(target.view.area / body.model.area, 1)  # of two masks on one body, the larger is its own
-        return (0.5 + 0.3 * fit.shared + 0.2 * whole) * max(1 - 3 * fit.contradicted, 0.05)
-    return FROM_BEHIND if fit.explains and _shares_silhouettes(body, target, pose) else 0.0
+def _followed(tracks: Mapping[int, Track], snapshot: Snapshot, sensor: Sensor) -> Fits:
+    """Each track near where it is expected. Things on a belt or in a stack move alike, so others' moves are tried."""
+    fits: Fits = {}
+    moves: list[np.ndarray] = []
+    for key, track in sorted(tracks.items(), key=lambda item: item[1].is_still):
+        own, shared = track.expected(sensor), [move @ track.pose for move in moves[:2]]
+        first, *others = shared + own if track.masked_s == 0 and len(moves) > 1 else own + shared
+        best = first_fit = Fit(track, snapshot, first).refined()
+        for start in () if best.evidence.is_sound and best.evidence.score > OVERLAP else others:
+            fit = Fit(track, snapshot, start).refined()
+            is_better = fit.evidence.is_sound and fit.evidence.score > best.evidence.score
+            if is_better and fit.distance_to(start) < GATE_M and (fit.is_possible() or _rides(fit, first_fit, sensor)):
+                best = fit
+        fits[key] = best
+        if best.pose is not track.pose and best.evidence.is_sound:
+            moves.append(shift(*apply(best.pose, track.model.centre) - track.centre))
+    return fits
 
 
-def _shares_silhouettes(body: Body, target: Target, pose: np.ndarray) -> bool:
-    """Two views from opposite sides have no surface in common, but each lies within the other's mask."""
-    view, points = target.view, apply(inverted(pose), target.points)
-    known_in_new = view.in_mask(view.look_up(apply(pose, body.model.probes))).mean()
-    new_in_known = max(each.in_mask(each.look_up(points)).mean() for each in body.observation.views)
-    return bool(min(known_in_new, new_in_known) > IN_SILHOUETTE)
+def _rides(fit: Fit, still: Fit, sensor: Sensor) -> bool:
+    """Whether it hides its own last place, and stands still in the image of a camera that has moved."""
+    is_hidden = bool(still.evidence.in_view.any()) and share_of(still.evidence.matched) < OVERLAP
+    return is_hidden and fit.distance_to(fit.track.with_camera(sensor)) < STEP_M
 
 
-def _may_have_left(body: Body, target: Target, posed: bool, is_moving: bool) -> bool:
-    """A like object nearby must not take the id, and with it the obstacle, of one that is merely out of sight."""
-    if is_moving:
+def _is_shown(fit: Fit, found: Fits) -> bool:
+    """Whether more of it matches than would by chance where another thing touches it, and that is not taken."""
+    if not fit.evidence.is_sound:
+        return False
+    matched = {label: explanation.matched for label, explanation in fit.explanations.items()}
+    if share_of(fit.evidence.matched) < 2 * OVERLAP and share_of(matched.get(fit.main_label, np.zeros(1))) < OVERLAP:
+        return False
+    taken = (own & ~_unclaimed(fit.snapshot.segments[label], found) for label, own in matched.items())
+    return bool(sum(map(np.count_nonzero, taken)) <= MOST * sum(map(np.count_nonzero, matched.values())))
+
+
+def _unclaimed(segment: Segment, found: Fits, but: int = 0) -> np.ndarray:
+    """Whether each of the mask's probes is matched by no track."""
+    free = np.ones(len(segment.probes), bool)
+    for key, fit in found.items():
+        if key != but and segment.label in fit.explanations:
+            free &= ~fit.explanations[segment.label].matched
+    return free
+
+
+def _is_outgrown(key: int, found: Fits) -> bool:
+    """Whether the track has no mask, or its mask has spread into space that it saw empty."""
+    fit = found[key]
+    if fit.main_label not in fit.explanations:
         return True
-    place = target.view.look_up(apply(body.pose, body.model.probes))
-    if place.seen_through.mean() > 0.1:
-        return True
-    if not posed:
-        return bool(place.on_surface.mean() < 0.5)
-    # Carried towards the camera, it hides its own last place.
-    has_appeared = body.last_view.look_up(target.points).seen_through.mean() > 0.5
-    return bool(has_appeared and target.view.in_mask(place).mean() > 0.3)
+    free = _unclaimed(fit.snapshot.segments[fit.main_label], found, key)
+    return share_of(fit.explanations[fit.main_label].appeared & free) > NEWCOMER
 
 
-def checked_fit(body: Body, target: Target, clock: float) -> Fit | None:
-    """The body's pose in the view, or None if it is another object."""
-    fit, places = best_fit(body, target, clock), _likely_poses(body, clock)
-    if not fit.is_measured:
-        return fit
-    jump = min(body.motion.distance(fit.world_from_body, place) for place in places)
-    as_expected = jump < max(EXPECTED_WITHIN_M, body.model.radius / 2)
-    if not as_expected and target.view.area < SLIVER * body.model.area:  # it would fit anywhere
+def _searched(seekers: Mapping[int, Track], found: Fits, snapshot: Snapshot, sensor: Sensor) -> Fits:
+    """Tracks and masks are paired together, so that a row of like things keeps its order."""
+    keys, owners = list(seekers), {fit.main_label: key for key, fit in found.items()}
+    scores, fits = np.zeros((len(keys), len(snapshot.segments))), {}
+    for row, (key, track) in enumerate(seekers.items()):
+        expected = found[key].pose if key in found else track.expected(sensor)[0]
+        centre, reach = apply(expected, track.model.centre), REACH_M + track.model.radius
+        own = found[key].main_label if key in found else 0
+        for column, (label, segment) in enumerate(snapshot.segments.items()):
+            if own not in (0, label) or np.linalg.norm(segment.centroid - centre) > reach:
+                continue
+            free = _unclaimed(segment, found, key)
+            if share_of(free) < (OVERLAP if owners.get(label, key) == key else MOST) / 2:
+                continue
+            part = replace(segment, probes=segment.probes[free], area=segment.area * share_of(free))
+            if fit := best_fit(Fit(track, snapshot, expected, label), part):
+                fits[row, column] = fit
+                scores[row, column] = agreement(fit, part) * max(1 - fit.distance_to(expected) / reach, OVERLAP)
+    pairs = zip(*linear_sum_assignment(scores, maximize=True), strict=True)
+    return {keys[row]: fits[row, column] for row, column in pairs if scores[row, column] > 0}
+
+
+def _was_misread(key: int, found: Fits) -> bool:
+    """Whether all that is known of it is a glimpse at the image's border, which its whole mask now contradicts."""
+    model, segment = found[key].track.model, found[key].snapshot.segments.get(found[key].main_label)
+    return bool(segment and model.area < segment.area / 2 and model.is_cut_off and _is_outgrown(key, found))
+
+
+def _last_resort(nearby: Fit, found: Fits) -> Fit | None:
+    """For a track that is contradicted, and fits no mask. It has moved together with others, or changed its shape."""
+    if nearby.evidence.contradiction < MISFIT:
         return None
-    was_glimpsed = body.model.area < GLIMPSE * target.view.area and fit.confirmed > LEAST_OVERLAP
-    if fit.explains and (as_expected or was_glimpsed or fit.shared > MOVED_OVERLAP):
-        return fit
-    if fit.misfit < WORTH_TURNING and fit.overlap > (MOVED_OVERLAP if as_expected else SURE_OVERLAP):
-        return fit
-    in_place = min((fit_at(body.model, target, place) for place in places), key=_misfit)
-    if in_place.shared < SAME_THING_OVERLAP:
-        return None
-    return in_place if fit.explains else fit
-
-
-def best_fit(body: Body, target: Target, clock: float) -> Fit:
-    """A glimpse of a body that is otherwise hidden cannot overrule what is known of it."""
-    places = _likely_poses(body, clock)
-    held = _held(body, target, places) if target.view.area < GLIMPSE * body.model.area else None
-    if held is not None and target.view.area < SLIVER * body.model.area:
-        return held
-    fit = _registered(body, target, places)
-    return fit if held is None or fit.explains else held
-
-
-def _held(body: Body, target: Target, places: list[np.ndarray]) -> Fit | None:
-    """The body where it was expected, if the view shows some of it there and sees through none of it."""
-    slack = POSE_ERROR_M * len(places)  # a prediction adds as much error again
-    fit = min((fit_at(body.model, target, place, slack) for place in places), key=_misfit)
-    gone = target.view.look_up(apply(fit.world_from_body, body.model.probes), slack).seen_through
-    return replace(fit, is_measured=False) if fit.shared > LEAST_OVERLAP and gone.mean() < MOST_MISFIT else None
-
-
-def _registered(body: Body, target: Target, places: list[np.ndarray]) -> Fit:
-    """The least change that explains the view: none, the expected one, a shift onto the view, and last a turn."""
-    model = body.model
-    first = min((fit_at(model, target, place) for place in places), key=_misfit)
-    shifted = shift(*(target.view.centroid - apply(places[0], body.centroid))) @ places[0]
-    is_near = first.shared > LEAST_OVERLAP or _shares_silhouettes(body, target, first.world_from_body)
-    best = register(model, target, first.world_from_body if is_near else shifted)
-    if is_near and best.contradicted > CLEAN_FIT:
-        best = _or_shifted(best, model, target, shifted)
-    # Any real move beyond the pose's error leaves the old pose contradicted.
-    has_strayed = body.motion.distance(best.world_from_body, first.world_from_body) > 2 * POSE_ERROR_M
-    if is_near and has_strayed and best.contradicted > CLEARLY_BETTER * first.contradicted - CLEAN_FIT:
-        best = first
-    if (best.misfit if best.overlap > SURE_OVERLAP else best.contradicted) < WORTH_TURNING:
-        return best
-    start = min((fit_at(model, target, _turned(body, shifted, angle), POSE_ERROR_M) for angle in TURNS), key=_misfit)
-    turned = register(model, target, start.world_from_body)
-    return turned if turned.contradicted < MOST_MISFIT and turned.overlap > MOVED_OVERLAP else best
-
-
-def _likely_poses(body: Body, clock: float) -> list[np.ndarray]:
-    return [body.expected_pose(clock), body.pose] if body.is_moving(clock) else [body.pose]
-
-
-def _misfit(fit: Fit) -> float:
-    return fit.contradicted - fit.shared / 2
-
-
-def _or_shifted(fit: Fit, model: SurfaceModel, target: Target, shifted: np.ndarray) -> Fit:
-    """A view's centre also shifts when a part is hidden, so the fit from there must be clearly better."""
-    if fit.explains and contradicted(model, target, shifted) > CLEARLY_BETTER * fit.contradicted:
-        return fit
-    other = register(model, target, shifted)
-    return other if other.contradicted < CLEARLY_BETTER * fit.contradicted and other.shared > LEAST_OVERLAP else fit
-
-
-def _turned(body: Body, pose: np.ndarray, angle: float) -> np.ndarray:
-    support = body.observation.support
-    axis = support.normal if support else body.observation.views[0].world_from_optical[:3, 1]
-    turn = rotation_of(angle * axis)
-    return pose @ rigid(turn, body.centroid - turn @ body.centroid)
+    wide = replace(nearby).refined(gate=nearby.track.model.radius)
+    if wide.evidence.score > MOST / 2 and _is_shown(wide, found):
+        return wide
+    if explanation := nearby.explanations.get(nearby.main_label):
+        free = _unclaimed(nearby.snapshot.segments[nearby.main_label], found)
+        if share_of(explanation.matched & free) > MOST / 2:
+            return replace(nearby, is_rigid=False)
+    return None

@@ -1,82 +1,125 @@
-"""A body's measured surface, in its own frame: what new views are compared with."""
+"""An object's measured surface: its views, in its own frame."""
 
-from functools import cached_property, reduce
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.spatial import cKDTree
 
-from ff_ros.geometry.camera import depth_tolerance
-from ff_ros.geometry.plane import fit_plane
-from ff_ros.geometry.points import at_most, bounds, thin
-from ff_ros.world.observation import Observation
+from ff_ros.geometry.box import Box, upright_box
+from ff_ros.geometry.plane import Plane
+from ff_ros.geometry.points import at_most, bounds, share_of, thin
+from ff_ros.geometry.transforms import unit
+from ff_ros.world.likelihood import OVERLAP
+from ff_ros.world.observation import Observation, View
+from ff_ros.world.surfels import PROBES, Surfels, concatenated
 
-FINEST_M = 0.003
-POINTS_ACROSS = 60  # a large body's points are this many to its diagonal
-PROBES = 1000
+SAME_SIDE = np.cos(np.radians(45))
+SHARPER = 3.5  # times the precision, for a measurement to replace another: four frames, or half the noise
 
 
-class SurfaceModel:
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """What a model's views say of each of some newer points. One that is none of these is unexplained."""
+
+    matched: np.ndarray
+    appeared: np.ndarray  # a view saw through its place
+    behind: np.ndarray  # in a mask's shadow, where the object's far side would be
+
+
+class Model:
     def __init__(self, observation: Observation) -> None:
-        self.observation = observation
-
-    @cached_property
-    def probes(self) -> np.ndarray:
-        return at_most(self.observation.points, PROBES)
-
-    @cached_property
-    def centre(self) -> np.ndarray:
-        return np.add(*bounds(self.probes)) / 2
-
-    @cached_property
-    def radius(self) -> float:
-        return max(float(np.linalg.norm(self.probes - self.centre, axis=1).max()), FINEST_M)
+        self.observation, self.views = observation, observation.views
 
     @cached_property
     def area(self) -> float:
         """Of its largest view."""
-        return max(view.area for view in self.observation.views)
+        return max(view.area for view in self.views)
 
     @cached_property
-    def spacing(self) -> float:
-        pixel = max(view.distance / view.camera.fx for view in self.observation.views)
-        return max(FINEST_M, pixel, 2 * self.radius / POINTS_ACROSS)
+    def probes(self) -> Surfels:
+        if len(self.views) == 1:
+            return self.views[0].probes
+        probes = concatenated([view.probes for view in self.views])
+        return probes[at_most(thin(probes.points, np.sqrt(2 * self.area / PROBES)), 2 * PROBES)]
 
     @cached_property
-    def tolerance(self) -> float:
-        """How far a new measurement of the same surface may be from the nearest point, in metres."""
-        farthest = max(view.distance for view in self.observation.views)
-        return max(2 * self.spacing, float(depth_tolerance(np.array(farthest))))
+    def outline(self) -> Surfels:
+        """Its edges, which fix what its faces cannot. They have no normals."""
+        points = at_most(np.concatenate([self.probes.points[:1], *(view.outline for view in self.views)]), PROBES)
+        return Surfels(points, np.zeros_like(points))
 
     @cached_property
-    def is_thin(self) -> bool:
-        """Whether its surface strays from one plane by less than the tolerance."""
-        return bool(fit_plane(self.probes).height(self.probes).std() < self.tolerance)
+    def centre(self) -> np.ndarray:
+        return np.add(*bounds(self.probes.points)) / 2
 
     @cached_property
-    def _thinned(self) -> np.ndarray:
-        return thin(self.observation.points, self.spacing)
+    def radius(self) -> float:
+        return float(np.linalg.norm(self.probes.points - self.centre, axis=1).max()) + 1e-3
 
     @cached_property
-    def points(self) -> np.ndarray:
-        return self.observation.points[self._thinned]
+    def up(self) -> np.ndarray:
+        support = self.observation.support
+        return support.normal if support else -self.views[0].world_from_optical[:3, 1]
 
     @cached_property
-    def to_eye(self) -> np.ndarray:
-        """From each point to the camera that measured it, which tells the two sides of a thin wall apart."""
-        return self.observation.eyes_of(self._thinned) - self.points
+    def box(self) -> Box:
+        return upright_box(np.concatenate([self.probes.points, self.outline.points]), self.up)
 
     @cached_property
-    def _tree(self) -> cKDTree:
-        return cKDTree(self.points, balanced_tree=False, compact_nodes=False)
+    def is_cut_off(self) -> bool:
+        """Whether the image's border cut off each of its views."""
+        borders = (
+            np.concatenate([view.labels[[0, -1]].ravel(), view.labels[:, [0, -1]].ravel()]) for view in self.views
+        )
+        return all(view.label in border for view, border in zip(self.views, borders, strict=True))
 
-    def nearest(self, points: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
-        """The distance, infinite beyond `reach`, and index of the nearest of `self.points` to each."""
-        distance, index = self._tree.query(points, distance_upper_bound=reach, eps=0.2)
-        return distance, np.minimum(index, len(self.points) - 1)
+    @cached_property
+    def leeway(self) -> float:
+        """Metres by which another view of it may stray: through noise in both, flying pixels, and registration."""
+        return 2 * max(float(view.image.tolerance_at(view.centroid)) for view in self.views)
 
-    def covers(self, points: np.ndarray, slack: float = 0.0) -> np.ndarray:
-        return np.isfinite(self.nearest(points, self.tolerance + slack)[0])
+    def explain(self, points: np.ndarray, slack: float = 0.0) -> Explanation:
+        matched, appeared, behind = np.zeros((3, len(points)), bool)
+        for view in self.views:
+            verdict = view.look_up(points, slack)
+            in_mask = view.in_mask(verdict)
+            matched |= verdict.on_surface & in_mask
+            if verdict.seen_through.any():
+                appeared |= verdict.seen_through & view.look_up(points, slack + self.leeway).seen_through
+            behind |= in_mask & (verdict.gap < 0) & (verdict.gap > -2 * self.radius)
+        return Explanation(matched, appeared & ~matched, behind & ~appeared)
 
-    def saw_through(self, points: np.ndarray, slack: float = 0.0) -> np.ndarray:
-        """Whether any of the views found each point's place empty."""
-        return reduce(np.logical_or, (view.look_up(points, slack).seen_through for view in self.observation.views))
+    def gains_from(self, view: View) -> bool:
+        """Whether the view measures enough of the surface for the first time, from a new side, or much better."""
+        return _area_measured_best(view, self.views, SHARPER, SAME_SIDE) > OVERLAP * max(view.area, self.area)
+
+    def with_view(self, view: View, support: Plane | None, most_views: int) -> "Model":
+        """Views that the others leave nothing to go, and beyond `most_views` the one that adds least."""
+        views = [view, *self.views]
+        for old in self.views:
+            if _area_measured_best(old, views, 1, SAME_SIDE) < OVERLAP * old.area:
+                views.remove(old)
+        while len(views) > most_views:
+            unique = [_area_measured_best(own, views, SHARPER, -1) for own in views]
+            unique[0] -= OVERLAP * view.area  # a change costs a completion
+            del views[int(np.argmin(unique))]
+        # The plane that the object first stood on still bounds it, however it is carried.
+        observation = Observation(tuple(views), self.observation.support or support)
+        return self if observation.views == self.views else Model(observation)
+
+
+def _area_measured_best(view: View, views: Sequence[View], factor: float, within: float) -> float:
+    """The square metres that it measures `factor` times as precisely as all others `within` that cosine of it."""
+    probes, rivals = view.probes, np.zeros(len(view.probes))
+    for other in views:
+        if other is not view and unit(other.eye - view.centroid) @ unit(view.eye - view.centroid) >= within:
+            verdict = other.look_up(probes.points)
+            rivals = np.maximum(rivals, _precision(other, probes) * (verdict.on_surface & other.in_mask(verdict)))
+    return view.area * share_of(_precision(view, probes) > factor * rivals)
+
+
+def _precision(view: View, probes: Surfels) -> np.ndarray:
+    """The inverse variance of the view's reading of each. A slanted surface gets fewer pixels."""
+    pixels = probes.facing(view.image).clip(0) * (view.camera.fx / view.distance) ** 2
+    return view.frames * pixels / view.image.tolerance_at(probes.points) ** 2

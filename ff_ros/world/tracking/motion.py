@@ -1,83 +1,73 @@
-"""A body's recent poses as one camera measured them, and its velocity."""
+"""A track's recent poses, and its velocity."""
 
-import math
 from collections import deque
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from ff_ros.geometry.transforms import apply, rigid, rotation_of
-from ff_ros.geometry.vectors import compiled, dot, moved
+from ff_ros.geometry.transforms import apply, inverted
+from ff_ros.world.noise import PATIENCE_S, SIGMAS
+from ff_ros.world.registration import twist_of, twisted
 
-REMEMBERED = 10
-CLEAR_MOVE_M = 0.02  # pose error matters little over so long a move, so no older pose is needed
-LONGEST_PREDICTION = 3.0  # times the span that the velocity was measured over
+CLEAR_MOVE_M = 0.02  # noise matters little over so long a move, so no older pose is needed
 
 
 class Motion:
-    """`centre` and `radius` are the body's, in its own frame."""
+    """`centre` and `radius` are the object's, in its own frame."""
 
-    def __init__(self, centre: np.ndarray, radius: float) -> None:
+    def __init__(self, centre: np.ndarray, radius: float, clock: float) -> None:
         self._centre, self._radius = centre, radius
-        self._poses: deque[tuple[float, np.ndarray]] = deque(maxlen=REMEMBERED)
-        self.velocity = np.zeros(6)  # of the centre in m/s, then a rotation vector a second, both in the world
-        self._expected = self.velocity  # the same, or a guess until there are two poses
-        self._span_s = 0.0
-        self._prediction = np.nan, np.eye(4)  # the last that was asked for, with its clock
+        self._history: deque[tuple[float, np.ndarray]] = deque([(clock, np.eye(4))], maxlen=32)
+        self.twist = np.zeros(6)  # a second, about the centre, in the world
+        self.moved_at = -np.inf  # the last clock at which that was not zero
 
     @property
     def pose(self) -> np.ndarray:
-        return self._poses[-1][1]
+        return self._history[-1][1]
 
     @property
-    def centre(self) -> np.ndarray:
-        return apply(self.pose, self._centre)
-
-    @property
-    def seen_at(self) -> float:
-        return self._poses[-1][0]
+    def clock(self) -> float:
+        return self._history[-1][0]
 
     def distance(self, first: np.ndarray, second: np.ndarray) -> float:
-        """About how far the body's surface is in one pose from where it is in the other."""
-        return _distance(np.ascontiguousarray(first - second), self._centre, self._radius)
+        """About how far the surface is in one pose from where it is in the other."""
+        twist = self._between(first, second)
+        return float(max(np.linalg.norm(twist[:3]), np.linalg.norm(twist[3:]) * self._radius / 2))
 
     def predicted(self, clock: float) -> np.ndarray:
-        if not self._expected.any():
+        if not self.twist.any():
             return self.pose
-        if self._prediction[0] != clock:
-            seconds = min(clock - self.seen_at, LONGEST_PREDICTION * self._span_s)
-            turn, centre = rotation_of(self._expected[3:] * seconds), self.centre
-            self._prediction = clock, rigid(turn, centre + self._expected[:3] * seconds - turn @ centre) @ self.pose
-        return self._prediction[1]
+        seconds = min(clock - self.clock, SIGMAS * PATIENCE_S)
+        return twisted(self.twist * seconds, apply(self.pose, self._centre)) @ self.pose
 
-    def add(self, clock: float, pose: np.ndarray) -> None:
-        if self._poses and self._has_stopped(clock, pose):
-            self._poses = deque([self._poses[-1]], REMEMBERED)  # older poses would mislead
-        baseline = next((each for each in reversed(self._poses) if self.distance(each[1], pose) > CLEAR_MOVE_M), None)
-        if self._poses:
-            then, before = baseline or self._poses[0]
-            self._span_s = clock - then
-            self.velocity = self._expected = self._twist(before, pose) / self._span_s
-        self._poses.append((clock, pose))
-        self._prediction = np.nan, pose
+    def velocity_at(self, point: np.ndarray) -> np.ndarray:
+        """(6,): of the object's point that is there in m/s, then of its turning in rad/s."""
+        linear, angular = self.twist.reshape(2, 3)
+        return np.append(linear + np.cross(angular, point - apply(self.pose, self._centre)), angular)
 
-    def adopt(self, other: "Motion") -> None:
-        """Expect the speed of a neighbour, as on a conveyor."""
-        self._expected, self._span_s = np.append(other.velocity[:3], np.zeros(3)), other._span_s
+    def add(self, clock: float, pose: np.ndarray, tolerance: float) -> None:
+        """A change of under `tolerance` metres would not have been measured."""
+        if clock == self.clock and len(self._history) > 1:
+            self._history.pop()
+        has_stopped = tolerance > 0 and pose is self.pose and self.distance(self.predicted(clock), pose) > 2 * tolerance
+        recent = [entry for entry in self._history if clock - entry[0] < SIGMAS * PATIENCE_S]
+        self._history = deque([self._history[-1]] if has_stopped or not recent else recent, self._history.maxlen)
+        then, before = self._history[0]
+        if before is not pose:
+            clear = (entry for entry in reversed(self._history) if self.distance(entry[1], pose) > CLEAR_MOVE_M)
+            then, before = next(clear, self._history[0])
+        self.twist = np.zeros(6)
+        if before is not pose and self.distance(before, pose) > CLEAR_MOVE_M / 2:
+            self.twist, self.moved_at = self._between(before, pose) / max(clock - then, 1e-6), clock
+        self._history.append((clock, pose))
 
-    def _has_stopped(self, clock: float, pose: np.ndarray) -> bool:
-        return self.distance(self.predicted(clock), pose) > self.distance(self.pose, pose) + CLEAR_MOVE_M / 2
+    def stop_at(self, pose: np.ndarray) -> None:
+        self._history, self.twist = deque([(self.clock, pose)], self._history.maxlen), np.zeros(6)
+        self.moved_at = -np.inf
 
-    def _twist(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-        if before is after:
-            return np.zeros(6)
-        turn = Rotation.from_matrix(after[:3, :3] @ before[:3, :3].T).as_rotvec()
-        return np.append(apply(after, self._centre) - apply(before, self._centre), turn)
+    def shift(self, motion: np.ndarray) -> None:
+        """The world's frame has been corrected, which is no movement."""
+        shifted = {id(pose): motion @ pose for _, pose in self._history}
+        self._history = deque([(clock, shifted[id(pose)]) for clock, pose in self._history], self._history.maxlen)
 
-
-@compiled
-def _distance(difference: np.ndarray, centre: np.ndarray, radius: float) -> float:
-    """From the difference of two poses' matrices."""
-    travel = moved(difference, centre[0], centre[1], centre[2])
-    turn = math.sqrt((difference[:3, :3] ** 2).sum() / 2)
-    return max(math.sqrt(dot(travel, travel)), turn * radius / 2)
+    def _between(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        return twist_of(after @ inverted(before), apply(before, self._centre))

@@ -69,5 +69,6 @@ def _described(found: SceneObject) -> dict[str, Any]:
         "completed": found.is_completed,
         "pose": {"position": rounded(found.box.pose[:3, 3]), "orientation": rounded(to_xyzw(found.box.pose))},
         "size": rounded(found.box.size),
+        "rests_on": found.rests_on or None,
         "velocity": {"linear": rounded(found.velocity[:3]), "angular": rounded(found.velocity[3:])},
     }

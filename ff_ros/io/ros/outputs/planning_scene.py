@@ -40,6 +40,7 @@ class SceneMirror:
         self._sent: dict[str, Obstacle | None] = {}  # None: it is there, but must be sent again or removed
         self._inherited: dict[str, Obstacle] = {}
         self._attached: set[str] = set()
+        self._ours: set[str] = set()  # those of them that this run sent, so that their ids mean our objects
         self._misses: dict[str, int] = {}
 
     @property
@@ -53,6 +54,16 @@ class SceneMirror:
     def is_stranger(self, name: str) -> bool:
         """Whether this is an obstacle of ours whose shape and place we do not know."""
         return name.startswith(self._prefix) and name not in self._sent and name not in self._inherited
+
+    def is_attached(self, name: str) -> bool:
+        return name in self._attached
+
+    def holders(self, links: Mapping[str, str]) -> dict[int, str]:
+        """By id, the link that holds each object of ours. `links` has each attached name's."""
+        prefix = f"{self._prefix}object_"
+        return {
+            int(name.removeprefix(prefix)): links[name] for name in self._ours & links.keys() if name.startswith(prefix)
+        }
 
     def hear_whole(
         self, world: Mapping[str, Obstacle | None], attached: Iterable[str], on_their_way: Container[str] = ()
@@ -79,6 +90,7 @@ class SceneMirror:
         newly_attached = set(attached) - self._attached
         # An object that comes back to the world has left the gripper, unless this very message says that it is held.
         self._attached = (self._attached - set(detached) - added.keys()) | set(attached)
+        self._ours = (self._ours | {name for name in newly_attached if self._sent.get(name)}) & self._attached
         for name in (*removed, *newly_attached):
             self._forget(name)
         for name, obstacle in added.items():
@@ -96,10 +108,12 @@ class SceneMirror:
 
     def inherit_all(self) -> None:
         """Our world starts afresh, though nothing says that the real one has changed."""
+        self._ours = set()
         self._inherited |= {name: obstacle for name, obstacle in self._sent.items() if obstacle}
         self._sent = {name: None for name, obstacle in self._sent.items() if obstacle is None}
 
     def drop_inherited(self) -> None:
+        self._ours = set()
         self._sent |= dict.fromkeys(self._inherited)
         self._inherited = {}
 

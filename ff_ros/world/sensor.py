@@ -1,0 +1,69 @@
+"""One camera over time: its clock, how its reported pose moves, and how wrong that pose may be."""
+
+from collections import deque
+
+import numpy as np
+
+from ff_ros.geometry.frame import Frame
+from ff_ros.geometry.transform_tree import JUMP_BACK_S
+from ff_ros.geometry.transforms import apply, inverted
+from ff_ros.world.noise import LATENCY_S, PATIENCE_S, SIGMAS
+from ff_ros.world.registration import twist_of, twisted
+
+USUAL_PERIOD_S = 1 / 30  # assumed where stamps do not advance
+FASTEST_M_S = 2.0
+LIVE_S = 1.0  # a camera that has been silent for longer, and for several of its periods, no longer sees anything
+
+
+class Sensor:
+    """Twists are about the camera, so a radian counts as a metre: what it does to a point one metre away."""
+
+    def __init__(self, frame: Frame, clock: float) -> None:
+        self.name = frame.sensor_name
+        self.clock = clock  # the world's, at its last frame
+        self.period = USUAL_PERIOD_S  # between its last two frames
+        self.reported = frame.world_from_optical
+        self.located: np.ndarray | None = None  # where its last frame was found to be
+        self.bias = np.eye(4)  # the part of the last correction that latency did not explain
+        self.wander = np.zeros(3)  # the recent corrections, summed. A bounded error cannot keep adding to it
+        self.in_sight: set[int] = set()
+        self._stamp = frame.stamp
+        self._steps = deque([np.zeros(6)] * 2, maxlen=2)  # of the reported pose, the last one last
+
+    def has_jumped_back(self, frame: Frame) -> bool:
+        return frame.stamp < self._stamp - JUMP_BACK_S
+
+    def advance(self, frame: Frame, clock: float) -> None:
+        """Move on to the frame. `clock` is the world's, which never runs back, though stamps may."""
+        self.period = frame.stamp - self._stamp if frame.stamp > self._stamp else USUAL_PERIOD_S
+        self.clock, self._stamp = max(self.clock + self.period, clock + 1e-6), frame.stamp
+        self.wander = self.wander * np.exp(-self.period / LIVE_S)
+        before, self.reported = self.reported, frame.world_from_optical
+        self._steps.append(twist_of(self.reported @ inverted(before), self.reported[:3, 3]))
+
+    def is_live(self, clock: float) -> bool:
+        return clock - self.clock < max(LIVE_S, SIGMAS * self.period)
+
+    @property
+    def lag(self) -> np.ndarray:
+        """The twist (6,) by which one sigma of latency misplaces it."""
+        return self._lag_of(self._steps[-1])
+
+    def blur(self, point: np.ndarray) -> float:
+        """By how many metres that misplaces the point."""
+        fraction = np.linalg.norm(self.lag) / (np.linalg.norm(self._steps[-1]) + 1e-12)
+        return float(fraction * np.linalg.norm(apply(twisted(self._steps[-1], self.reported[:3, 3]), point) - point))
+
+    def _lag_of(self, step: np.ndarray) -> np.ndarray:
+        """A camera that looks only now and then, or seems to leap, has no speed that its frames would show."""
+        is_gliding = self.period < PATIENCE_S and np.linalg.norm(step[:3]) < FASTEST_M_S * self.period
+        return step * LATENCY_S / max(self.period, LATENCY_S) * is_gliding
+
+    def sigma(self, pose_error: float) -> float:
+        """Of its error in any direction, beyond `bias`. A pose that has not changed has made no new error."""
+        if self.located is None:
+            return 2 * pose_error  # both its own, and that of the camera that saw things before
+        moved = max(float(np.linalg.norm(step)) for step in self._steps)
+        # Latency acts on the speed at the frame, which the last step gives only roughly.
+        jerk = float(np.linalg.norm(self._lag_of(self._steps[1] - self._steps[0])))
+        return min(moved, np.sqrt(2) * pose_error) + jerk / 2

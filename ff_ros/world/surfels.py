@@ -1,0 +1,110 @@
+"""Surfels: points on a measured surface, each with its normal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ff_ros.geometry import transforms
+from ff_ros.geometry.imaging.visibility import RAGGED_EDGE, DepthImage
+from ff_ros.geometry.points import centroid
+from ff_ros.geometry.transforms import apply
+from ff_ros.geometry.vectors import Vector, compiled, cross, dot, inlined, minus, moved, unit, write
+
+PROBES = 300  # the surfels that stand for a mask, a view or a track
+EDGE_ON = 0.25  # a cosine
+NORMAL_BASELINE = 0.012  # radians, to either side of a pixel
+
+
+@dataclass(frozen=True, eq=False)
+class Surfels:
+    points: np.ndarray  # (n, 3)
+    normals: np.ndarray  # (n, 3), on the side that was seen
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __getitem__(self, chosen: np.ndarray) -> "Surfels":
+        return Surfels(self.points[chosen], self.normals[chosen])
+
+    def facing(self, image: DepthImage) -> np.ndarray:
+        """The cosine of the angle at which that camera sees each."""
+        return np.einsum("ij,ij->i", self.normals, transforms.unit(image.eye - self.points))
+
+    def middle(self, image: DepthImage) -> np.ndarray:
+        """Of those that face the camera, as the middle of their mask would be."""
+        front = self.facing(image) > 0
+        return centroid(self.points[front] if front.any() else self.points)
+
+    def transformed(self, target_from_source: np.ndarray) -> "Surfels":
+        return Surfels(apply(target_from_source, self.points), self.normals @ target_from_source[:3, :3].T)
+
+
+NO_SURFELS = Surfels(np.zeros((0, 3)), np.zeros((0, 3)))
+
+
+def concatenated(parts: list[Surfels]) -> Surfels:
+    return Surfels(np.concatenate([part.points for part in parts]), np.concatenate([part.normals for part in parts]))
+
+
+def surfels_at(image: DepthImage, labels: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> Surfels:
+    """In the world. A normal is taken from neighbours that have the pixel's own label."""
+    reach = max(1, round(NORMAL_BASELINE * image.camera.fx))
+    pixels = np.column_stack([rows, columns]).astype(np.int64)
+    return Surfels(*_surfels(image.depth, labels, image.world_from_pixel, pixels, reach))
+
+
+def probes_at(image: DepthImage, labels: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> Surfels:
+    """The same, less what cannot be trusted: a mask's ragged rim, and pixels that fly between two surfaces.
+
+    A mask that is so thin as to be mostly rim stays whole.
+    """
+    surfels = surfels_at(image, labels, rows, columns)
+    is_sound = ~is_rim(image, labels, rows, columns) & (surfels.facing(image) > EDGE_ON)
+    return surfels[is_sound] if is_sound.mean() > EDGE_ON else surfels
+
+
+def is_rim(image: DepthImage, labels: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    down, right = (1 + round(RAGGED_EDGE * image.camera.fx)) * np.array([[-1, 1, 0, 0], [0, 0, -1, 1]])[..., None]
+    around = (rows + down).clip(0, labels.shape[0] - 1), (columns + right).clip(0, labels.shape[1] - 1)
+    return (labels[around] != labels[rows, columns]).any(0)
+
+
+@inlined
+def point_at(depth: np.ndarray, world_from_pixel: np.ndarray, row: int, column: int) -> Vector:
+    z = np.float64(depth[row, column])
+    return moved(world_from_pixel, column * z, row * z, z)
+
+
+@compiled
+def _surfels(
+    depth: np.ndarray, labels: np.ndarray, world_from_pixel: np.ndarray, pixels: np.ndarray, reach: int
+) -> tuple[np.ndarray, np.ndarray]:
+    points, normals = np.empty((len(pixels), 3)), np.empty((len(pixels), 3))
+    eye = moved(world_from_pixel, 0.0, 0.0, 0.0)
+    for n in range(len(pixels)):
+        row, column = pixels[n, 0], pixels[n, 1]
+        point = point_at(depth, world_from_pixel, row, column)
+        down = _tangent(depth, labels, world_from_pixel, row, column, reach, 0)
+        normal = cross(down, _tangent(depth, labels, world_from_pixel, row, column, 0, reach))
+        write(points, n, 0, point)
+        write(normals, n, 0, unit(normal if dot(normal, normal) > 0 else minus(eye, point)))
+    return points, normals
+
+
+@inlined
+def _tangent(
+    depth: np.ndarray, labels: np.ndarray, world_from_pixel: np.ndarray, row: int, column: int, down: int, right: int
+) -> Vector:
+    """From the neighbour on one side to that on the other. The pixel stands in for one that is off the surface."""
+    ahead = _neighbour(depth, labels, world_from_pixel, row, column, row + down, column + right)
+    return minus(ahead, _neighbour(depth, labels, world_from_pixel, row, column, row - down, column - right))
+
+
+@inlined
+def _neighbour(
+    depth: np.ndarray, labels: np.ndarray, world_from_pixel: np.ndarray, row: int, column: int, r: int, c: int
+) -> Vector:
+    inside = 0 <= r < depth.shape[0] and 0 <= c < depth.shape[1]
+    if not (inside and depth[r, c] > 0 and labels[r, c] == labels[row, column]):
+        r, c = row, column
+    return point_at(depth, world_from_pixel, r, c)
