@@ -13,7 +13,7 @@ from ff_ros.io.files.owned import check_replaceable, write_json
 if TYPE_CHECKING:
     from ff_ros.bench.timing import Timing
 
-PARTS = ("python", "sequences", "grasps", "robot", "assembly", "paper", "node", "prompts", "commands")
+PARTS = ("python", "sequences", "laws", "grasps", "robot", "assembly", "paper", "node", "prompts", "commands")
 SLOW_PARTS = 2  # the last so many run only with --full
 
 
@@ -26,7 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--only", nargs="+", choices=PARTS, help="just these parts")
     add("--repeats", type=positive_int, default=9, help="each figure is the median of so many runs (default: 9)")
-    add("--seed", type=positive_int, default=1, help="of the sequences' noise and pose error (default: 1)")
+    add("--seed", type=positive_int, default=1, help="of the sequences' noise, and of the scripts (default: 1)")
+    add("--scripts", type=positive_int, default=10, help="random scripts that the laws are checked on (default: 10)")
     add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     add("--json", type=Path, metavar="FILE", help="also write the figures here")
 
@@ -46,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _timings(arguments: argparse.Namespace, parts: tuple[str, ...]) -> Iterator["Timing"]:
-    from ff_ros.bench import assembly_speed, command_speed, completion_speed, picking_speed, sequences
+    from ff_ros.bench import assembly_speed, command_speed, completion_speed, laws, picking_speed, sequences
     from ff_ros.demo.loopback import local_node
     from ff_ros.pipeline import Pipeline
 
@@ -55,6 +56,8 @@ def _timings(arguments: argparse.Namespace, parts: tuple[str, ...]) -> Iterator[
         yield from completion_speed.python_timings(pipeline, arguments.repeats, arguments.full)
     if "sequences" in parts:
         yield from sequences.sequence_timings(pipeline, arguments.seed, arguments.full)
+    if "laws" in parts:
+        yield from laws.law_timings(pipeline, arguments.seed, arguments.scripts)
     if "grasps" in parts:
         yield from picking_speed.grasp_timings(pipeline, arguments.repeats, arguments.full)
     if "robot" in parts:

@@ -1,0 +1,71 @@
+"""The six laws, over scripts of events with our own masks. `ff_ros bench --only laws` plays many more."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from ff_ros import Pipeline
+from ff_ros.bench.laws import LAWS, play
+from ff_ros.geometry.transforms import shift
+from ff_ros.simulation.scripts import EVENTS, Script
+
+SCRIPTS = [
+    (5, ["look_away", "stack", "blank"]),
+    (5, ["mask_late", "pan_fast", "nest"]),
+    (5, ["drift", "take_away", "reach_in"]),
+    (5, ["pick", "odometry_step", "cover"]),
+    (5, ["come_too_near", "add_camera", "carry"]),
+    (30, ["pan_fast", "blank"]),
+]
+
+
+@pytest.fixture(scope="module")
+def pipelines():
+    return Pipeline(device="cpu"), Pipeline(device="cpu")
+
+
+def test_every_event_is_played():
+    assert {event for _, events in SCRIPTS for event in events} == EVENTS.keys()
+
+
+@pytest.mark.parametrize(("seed", "script"), list(enumerate(SCRIPTS)), ids=lambda value: str(value))
+def test_the_laws_hold_after_every_frame(pipelines, seed, script):
+    played = list(play(Script(seed, *script), *pipelines))
+    assert [breach for _, _, breaches in played for breach in breaches] == []
+    assert len(played[-1][1].objects) >= 3
+
+
+class Faulty:
+    """A pipeline whose results are spoiled from its third frame on."""
+
+    def __init__(self, pipeline, spoil):
+        self.pipeline, self.spoil, self.results = pipeline, spoil, []
+        self.reset = pipeline.reset
+
+    def update(self, frame):
+        self.results.append(self.pipeline.update(frame))
+        return self.results[-1] if len(self.results) < 3 else self.spoil(self.results[-1], self.results[0])
+
+
+def without_background(result, _first):
+    spoiled = replace(result, id_image=np.ones_like(result.id_image))
+    object.__setattr__(spoiled, "background", lambda: (np.zeros((0, 3)), None))
+    return spoiled
+
+
+def renumbered(result, _first):
+    objects = [replace(found, id=found.id + 100) for found in result.objects]
+    return replace(result, objects=objects, id_image=result.id_image + 100 * (result.id_image > 0))
+
+
+def with_ghost(result, first):
+    return replace(result, hidden=[replace(first.objects[0].transformed(shift(0, 0, 0.15)), id=999)])
+
+
+@pytest.mark.parametrize(("spoil", "laws"), [(without_background, {0}), (renumbered, {2}), (with_ghost, {1, 3})])
+def test_the_judge_notices_a_broken_law(pipelines, spoil, laws):
+    played = play(
+        Script(0, 5, ["odometry_step" if spoil is renumbered else "blank"]), Faulty(pipelines[0], spoil), pipelines[1]
+    )
+    assert {breach.law for _, _, breaches in played for breach in breaches} >= {LAWS[law] for law in laws}
