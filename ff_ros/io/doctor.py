@@ -6,6 +6,7 @@ Frames go through the node's own pairing, decoding and checks, so the notes are 
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -16,6 +17,7 @@ from ff_ros.io.bags.bag import Recording
 from ff_ros.io.bags.replay import Replay
 from ff_ros.io.bags.topics import main_topics
 from ff_ros.io.checks import result_notes
+from ff_ros.io.pose_check import estimate_pose
 from ff_ros.io.ros.bundle import Bundle, seconds_of
 from ff_ros.io.ros.roles import MAIN_ROLES
 from ff_ros.io.ros.stream import OTHER_CLOCK_S
@@ -25,6 +27,8 @@ from ff_ros.settings import StreamSettings
 from ff_ros.warm_up import checked_pipeline
 
 FRAMES_CHECKED = 30
+FRAMES_SEARCHED = 900  # for the camera's motion
+SLIGHT_OFFSET_S = 0.008
 FEWEST_VALID = 0.1  # of a depth image's pixels
 
 
@@ -63,6 +67,8 @@ def examine(
     if last := _check_frames(replay, findings):
         _check_clock(recording, last[0], findings)
         _check_objects(replay.settings, last[1], findings)
+        if last[1].world_from_sensor is not None:
+            _check_pose(Replay(recording, replay.settings, replay.topics, intrinsics), findings)
     return findings
 
 
@@ -122,6 +128,24 @@ def _check_clock(recording: Recording, bundle: Bundle, findings: Findings) -> No
         )
     else:
         findings.facts.append(f"frames are {1000 * age:.0f} ms old on arrival")
+
+
+def _check_pose(replay: Replay, findings: Findings) -> None:
+    settings, frames = replay.settings, islice(replay.frames(progress=False), FRAMES_SEARCHED)
+    pose_at = partial(replay.stream.transforms.lookup, settings.target_frame, replay.sensor)
+    if (found := estimate_pose((frame for _, frame in frames), pose_at)) is None:
+        return
+    findings.facts.append(f"the camera's pose is good to about {1000 * found.pose_error:.0f} mm at one metre")
+    if found.pose_error > settings.pose_error:
+        findings.arguments["pose_error"] = round(min(found.pose_error, 0.1), 3)
+    if found.stamp_offset is None:
+        findings.facts.append("its motion does not show its latency: record it starting and stopping")
+    elif abs(found.stamp_offset - settings.stamp_offset) > SLIGHT_OFFSET_S:
+        side = "after" if found.stamp_offset < 0 else "before"
+        findings.warnings.append(f"frames are stamped {1000 * abs(found.stamp_offset):.0f} ms {side} they are taken")
+        findings.arguments["stamp_offset"] = round(found.stamp_offset, 3)
+    else:
+        findings.facts.append("its frames and its poses are in step")
 
 
 def _check_objects(settings: StreamSettings, frame: Frame, findings: Findings) -> None:

@@ -7,9 +7,11 @@ import pytest
 from helpers import header
 
 from ff_ros.cli.main import main
+from ff_ros.geometry.transforms import rigid, rotation_of, turn_about_z
 from ff_ros.io.bags.bag import bag_messages
 from ff_ros.io.bags.writer import writing_bag
 from ff_ros.io.ros.camera_messages import camera_messages
+from ff_ros.simulation.tabletop import camera_of, film, orbit
 
 TOPICS = {"depth": "/cam/depth/image_raw", "camera_info": "/cam/depth/camera_info", "color": "/cam/color/image_raw"}
 
@@ -83,3 +85,25 @@ def test_a_live_camera_is_heard_and_its_transport_judged(ros, frame, capsys):
     assert status == 0
     assert ["best-effort" in fault for fault in faults] == [True]
     assert f"camera_info:={TOPICS['camera_info']}" in lines[-1]
+
+
+@pytest.mark.parametrize(("late_s", "degrees"), [(0.04, 0), (0.0, 1.5)])
+def test_a_moving_camera_s_latency_and_pose_error_are_estimated(scene, tmp_path, capsys, late_s, degrees):
+    def pose_at(seconds):
+        return orbit(0.5 * np.sin(2 * seconds), 0.7, 0.8 + 0.2 * np.sin(3 * seconds)) @ rigid(
+            turn_about_z(np.sin(seconds))
+        )
+
+    error, rng = rigid(rotation_of(np.radians([degrees, 0, 0]))), np.random.default_rng(0)
+    with writing_bag(tmp_path / "bag") as write:
+        for tick in range(200):
+            stamp = 10 + tick / 50
+            write("/tf", bag_messages.transforms(header(stamp, "world"), {"camera": pose_at(stamp) @ error}), stamp)
+            if tick % 8 == 0:
+                frame = film(scene, pose_at(stamp - late_s), camera_of(320, 240), rng)
+                for role, message in camera_messages(bag_messages, frame, header(stamp)).items():
+                    write(TOPICS[role], message, stamp)
+    _, _, lines = doctor(capsys, tmp_path / "bag")
+    words = dict(word.split(":=") for word in shlex.split(lines[-1])[4:])
+    assert abs(float(words.get("stamp_offset", 0)) + late_s) < 0.011
+    assert ("pose_error" in words) == bool(degrees)
