@@ -39,7 +39,7 @@ class Pipeline:
         self.settings = settings.checked(settings.model_dump() | named)
         self.device = choose_device(self.settings.device)
         self._segmenter = Segmenter(self.settings, self.device, live)
-        self._predictor = Predictor(Model.read(weights_path(self.settings.weights, self.device)), self.device)
+        self.predictor = Predictor(Model.read(weights_path(self.settings.weights, self.device)), self.device)
         self._ids = Ids()
         self._worlds: dict[str | None, tuple[World, Completer]] = {}
 
@@ -118,7 +118,7 @@ class Pipeline:
         if name not in self._worlds:
             if len(self._worlds) == MOST_WORLDS:
                 del self._worlds[next(each for each in self._worlds if each is not None)]
-            self._worlds[name] = World(self._ids, posed), Completer(self._predictor)
+            self._worlds[name] = World(self._ids, posed), Completer(self.predictor)
         return self._worlds[name]
 
 

@@ -37,7 +37,7 @@ def checked_pipeline(settings: PipelineSettings, live: bool = False) -> tuple[Pi
     def on_gpu(with_graphs: bool) -> Pipeline:
         pipeline = Pipeline(settings, live=live)
         if not with_graphs:
-            pipeline._predictor.replayed = None
+            pipeline.predictor.replayed = None
         capture_graphs(pipeline)
         return pipeline
 
@@ -64,7 +64,7 @@ def first_that_agrees(ways: Mapping[str, Callable[[], Pipeline]], reference: Pip
 
 
 def capture_graphs(pipeline: Pipeline) -> None:
-    settings, predictor = pipeline.settings, pipeline._predictor
+    settings, predictor = pipeline.settings, pipeline.predictor
     steps = settings.steps or predictor.spec.steps
     _, labelled = _answers(pipeline)
     view = next(iter(labelled.views.values()))

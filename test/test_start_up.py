@@ -18,7 +18,7 @@ def failing():
 
 def with_denoiser(logit):
     pipeline = sound()
-    pipeline._predictor._denoise = lambda _evidence, noisy, _snr: torch.full_like(noisy, logit)
+    pipeline.predictor._denoise = lambda _evidence, noisy, _snr: torch.full_like(noisy, logit)
     return pipeline
 
 
@@ -63,6 +63,6 @@ def test_a_graph_is_captured_for_every_size_of_batch_and_number_of_views():
         return torch.zeros(len(depth), *noise.shape[2:])
 
     pipeline.configure(pipeline.settings.model_copy(update={"samples": 1}))
-    pipeline._predictor.replayed = replayed
+    pipeline.predictor.replayed = replayed
     capture_graphs(pipeline)
     assert shapes == {(steps, batch, views) for steps in (1, 8) for batch in (1, 2, 4, 8) for views in (1, 2)}

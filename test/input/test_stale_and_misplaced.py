@@ -51,6 +51,13 @@ def test_an_image_that_stays_while_the_camera_moves_is_frozen_even_if_none_was_s
     assert "frozen" in stream.frozen
 
 
+def test_a_stamp_offset_does_not_make_a_new_image_seem_frozen(frame):
+    stream = stream_of(target_frame="base", stamp_offset=0.05)
+    for seconds in (0.5, 1.5):
+        stream.add("tf", messages.transforms(header(seconds, "base"), {"camera": rigid(np.eye(3), (seconds, 0, 0))}), 1)
+    assert taken(stream, frame.decimated(8), 1.0)
+
+
 def test_a_late_frame_costs_no_transform(scene):
     stream = stream_of(target_frame="base")
     for seconds in (1.0, 2.0, 3.0):

@@ -163,7 +163,7 @@ class FrameStream:
     def _gather(self, bundle: Bundle, now: float) -> None:
         """Fill in the bundle, or raise what it lacks."""
         settings, sensor, stamp = self.settings, frame_id_of(bundle.message), self.taken_at(bundle)
-        if frozen := self._frozen(bundle, stamp):
+        if frozen := self._frozen(bundle, seconds_of(bundle.message)):
             raise InputError(frozen)
         bundle.notes = []
         self._attach_companions(bundle)
