@@ -102,7 +102,7 @@ class Pipeline:
             sensor = world.advance(frame)
             snapshot = world.locate(frame, masks, allowed, sensor, settings)
             fits, grouping = world.tracks.find(snapshot, masks, sensor, labels_are_ids)
-            snapshot = snapshot.with_masks(grouping.masks.labels)
+            snapshot = snapshot if grouping.masks is masks else snapshot.with_masks(grouping.masks.labels)
             sighting = world.sight(frame, measured, snapshot, grouping.masks, masks, settings)
             ids = world.tracks.fuse(sighting, fits, grouping.labels, sensor, labels_are_ids, settings.max_views)
             memory = settings.memory if frame.world_from_sensor is None else np.inf

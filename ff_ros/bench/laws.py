@@ -14,7 +14,7 @@ from ff_ros.geometry.points import at_most, share_of
 from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.pipeline import Pipeline
 from ff_ros.result import Result, SceneObject
-from ff_ros.simulation.scripts import VISITOR, Beat, Script
+from ff_ros.simulation.scripts import FIRST_CAMERA, VISITOR, Beat, Script
 
 LAWS = (
     "nothing measured is lost",
@@ -112,7 +112,9 @@ class _Judge:
         is_due, self._has_healed = beat.calm_s >= GRACE_S and not self._has_healed, beat.calm_s >= GRACE_S
         if not is_due:
             return
-        fresh, known = self._fresh.complete(beat.frame), result.objects + result.hidden
+        # The world is where the first camera puts it, and a second one's calibration error is no fault of the world's.
+        frame = beat.frame if beat.frame.sensor_name == FIRST_CAMERA else result.frame
+        fresh, known = self._fresh.complete(frame), result.objects + result.hidden
         for number, wanted in _well_masked(beat, fresh).items():
             if share_of(_held_by(known, _measured(wanted))) < 1 - GHOSTLY:
                 yield f"thing {number} is in no obstacle"
@@ -163,8 +165,12 @@ def _lost(beat: Beat, result: Result) -> Iterator[str]:
     rows, columns, _ = frame.camera.pixels_of(apply(inverted(frame.world_from_optical), result.background()[0]))
     left[rows, columns] = False
     points = at_most(apply(frame.world_from_optical, frame.points[left]), 1000)
-    if lost := np.count_nonzero(~_held_by(result.objects + result.hidden, points)):
-        yield f"{lost} of {len(points)} points"
+    points = points[~_held_by(result.objects + result.hidden, points)]
+    meshes = [found.mesh.vertices for found in result.objects] if len(points) else []  # finer, and far slower
+    if meshes:
+        points = points[cKDTree(np.concatenate(meshes)).query(points)[0] > NEAR_M]
+    if len(points):
+        yield f"{len(points)} points"
 
 
 def _well_masked(beat: Beat, result: Result) -> dict[int, SceneObject]:

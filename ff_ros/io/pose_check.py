@@ -68,7 +68,7 @@ def _keyframes(frames: Iterable[Frame], pose_at: Callable[[float], np.ndarray]) 
             continue
         last, small = pose, frame.decimated(max(1, frame.camera.width // WIDTH))
         image = DepthImage(small.depth, small.camera, np.eye(4), measured_noise(small.depth, small.camera))
-        snapshot = Snapshot(image, np.where(allowed_pixels(small), BACKGROUND, ROBOT).astype(np.int32))
+        snapshot = Snapshot.of(image, np.where(allowed_pixels(small), BACKGROUND, ROBOT).astype(np.int32))
         yield _Keyframe(snapshot, snapshot.background(SURFELS), poses)
 
 

@@ -16,6 +16,7 @@ from ff_ros.simulation.sequences import block, can
 from ff_ros.simulation.tabletop import film, orbit
 
 CAMERA = Camera(320, 240, 280.0, 280.0, 159.5, 119.5)
+FIRST_CAMERA = "wrist"
 ROOM = [Slab((0.45, 0.6, 0.015), shift(0.05, 0, -0.015)), floor_at(-0.75)]
 PLACES = [(x, y) for x in (-0.09, 0.11) for y in (-0.19, 0.0, 0.19)]
 NEAREST_M = 0.2  # that the camera can measure
@@ -79,14 +80,14 @@ class Script:
 
     def _film(self) -> Iterator[Beat]:
         """A frame of each camera. With several, they take turns within a period."""
-        cameras = {"wrist": (self._pose, self._late)} | {name: (pose, pose) for name, pose in self._others.items()}
+        cameras = {FIRST_CAMERA: (self._pose, self._late)} | {name: (pose, pose) for name, pose in self._others.items()}
         for name, (pose, late) in cameras.items():
             self._stamp += self._period / len(cameras)
             robot = [self._hand] if self._hand else []
             frame = film(Scene([*self._things.values(), *robot], ROOM), pose, CAMERA, self._rng)
             assert frame.labels is not None
             depth = frame.depth * (frame.depth > NEAREST_M)
-            if self._is_blank and name == "wrist":
+            if self._is_blank and name == FIRST_CAMERA:
                 depth[60:180, 80:240] = 0
             numbers = np.array([0, *self._things, 0])[frame.labels]
             exclusion = frame.labels > len(self._things) if self._has_mask else None

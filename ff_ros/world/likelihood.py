@@ -3,12 +3,15 @@
 It locates the camera, follows tracks, shares out the masks, and removes what has gone.
 """
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from ff_ros.geometry.imaging.visibility import compiled_tolerance
 from ff_ros.geometry.points import share_of
-from ff_ros.world.noise import SIGMAS
+from ff_ros.geometry.vectors import compiled, dot, minus, moved, read, unit
 from ff_ros.world.snapshot import BACKGROUND, ROBOT, SUPPORT, Snapshot
 from ff_ros.world.surfels import Surfels
 
@@ -24,42 +27,66 @@ class Evidence:
     """What a snapshot says of each surfel."""
 
     in_view: np.ndarray
-    matched: np.ndarray
     seen_through: np.ndarray
+    matched: np.ndarray
+    facing: np.ndarray  # the camera is on the side that was measured
     bare: np.ndarray  # the support is measured there
-    sunk: np.ndarray  # behind the support, where it would be only if that hides a lower level
+    sunk: np.ndarray  # behind the support, where it would be only if that hid a lower level
     on_robot: np.ndarray
     labels: np.ndarray  # of the pixel that it falls on
     score: float  # the mean log-likelihood ratio against its being unseen: 1 where all match exactly
 
-    @property
+    @cached_property
     def contradiction(self) -> float:
         """Of the surfels that could be checked, the fraction that was seen through."""
         return share_of(self.seen_through[self.seen_through | self.matched])
 
-    @property
+    @cached_property
     def is_sound(self) -> bool:
         return bool(self.matched.any()) and self.contradiction < MISFIT
 
-    @property
+    @cached_property
     def main_label(self) -> int:
         """The mask over most of what matched, or 0."""
-        return int(np.bincount(self.labels[self.matched].clip(0), minlength=1).argmax())
+        return int(np.bincount(np.maximum(self.labels[self.matched], 0), minlength=1).argmax())
 
 
 def compare(surfels: Surfels, snapshot: Snapshot, slack: float = 0.0, is_object: bool = True) -> Evidence:
     """`surfels` are in the world, give or take `slack` metres. The support is no match for an object."""
-    verdict = snapshot.image.look_up(surfels.points, slack)
+    image = snapshot.image
+    verdict = image.look_up(surfels.points, slack)
     labels = np.where(verdict.in_view, snapshot.labels[verdict.pixels], BACKGROUND)
-    bare, on_robot = (verdict.on_surface & (labels == kind) for kind in (SUPPORT, ROBOT))
-    sunk = (labels == SUPPORT) & (verdict.gap < 0) & ~verdict.on_surface
-    matched = verdict.on_surface & ~on_robot & ~(bare & is_object)
-    tolerance = snapshot.image.tolerance_at(surfels.points) + slack
-    cosines = surfels.facing(snapshot.image)
-    sigmas = SIGMAS * verdict.gap * cosines / tolerance
-    # Two readings differ by twice one's variance.
-    closeness = np.exp(-(sigmas**2) / 8) * (matched & (cosines > 0))
+    lens = image.pixel_from_world, image.world_from_pixel, float(image.noise), float(slack)
+    flags, closeness = _judged(
+        surfels.points, surfels.normals, verdict.gap, verdict.on_surface, labels, lens, is_object
+    )
+    (matched, facing, bare, sunk, on_robot), through = flags, np.count_nonzero(verdict.seen_through)
     # The background is everywhere, so how much of it a pose leaves unseen says nothing.
-    count = len(surfels) if is_object else max(np.count_nonzero(matched | verdict.seen_through), OVERLAP * len(surfels))
-    score = (closeness.sum() - THROUGH_COST * np.count_nonzero(verdict.seen_through)) / max(count, 1)
-    return Evidence(verdict.in_view, matched, verdict.seen_through, bare, sunk, on_robot, labels, float(score))
+    count = len(surfels) if is_object else max(np.count_nonzero(matched) + through, OVERLAP * len(surfels))
+    score = float(closeness - THROUGH_COST * through) / max(count, 1)
+    return Evidence(verdict.in_view, verdict.seen_through, matched, facing, bare, sunk, on_robot, labels, score)
+
+
+@compiled
+def _judged(
+    points: np.ndarray,
+    normals: np.ndarray,
+    gaps: np.ndarray,
+    on_surface: np.ndarray,
+    labels: np.ndarray,
+    lens: tuple[np.ndarray, np.ndarray, float, float],
+    is_object: bool,
+) -> tuple[np.ndarray, float]:
+    """The flags (5, n) of `Evidence` from `matched` on, and the sum of how closely the matched ones lie."""
+    pixel_from_world, world_from_pixel, noise, slack = lens
+    flags, closeness, eye = np.empty((5, len(points)), np.bool_), 0.0, moved(world_from_pixel, 0.0, 0.0, 0.0)
+    for n in range(len(points)):
+        point = read(points, n, 0)
+        cosine = dot(read(normals, n, 0), unit(minus(eye, point)))
+        flags[2, n], flags[4, n] = on_surface[n] and labels[n] == SUPPORT, on_surface[n] and labels[n] == ROBOT
+        flags[0, n] = on_surface[n] and not flags[4, n] and not (flags[2, n] and is_object)
+        flags[1, n], flags[3, n] = cosine > 0, labels[n] == SUPPORT and gaps[n] < 0 and not on_surface[n]
+        if flags[0, n] and cosine > 0:
+            tolerance = compiled_tolerance(moved(pixel_from_world, point[0], point[1], point[2])[2], noise) + slack
+            closeness += math.exp(-((gaps[n] * cosine / tolerance) ** 2))
+    return flags, closeness

@@ -6,9 +6,9 @@ import numpy as np
 
 from ff_ros.geometry.points import at_most, share_of
 from ff_ros.geometry.transforms import apply, inverted, shift
-from ff_ros.world.likelihood import OVERLAP, compare
+from ff_ros.world.likelihood import OVERLAP, Evidence, compare
 from ff_ros.world.noise import REACH_M, SIGMAS
-from ff_ros.world.registration import SETTLED_M, Pairing, register, twist_of, twisted
+from ff_ros.world.registration import Pairing, register, twist_of, twisted
 from ff_ros.world.sensor import Sensor
 from ff_ros.world.snapshot import BACKGROUND, SUPPORT, Snapshot
 from ff_ros.world.surfels import PROBES, Surfels
@@ -35,7 +35,7 @@ class Fix:
 
 def locate(snapshot: Snapshot, sensor: Sensor, landmarks: list[Landmark], sigma: float, bound: float) -> Fix:
     """`sigma` is that of the new error, and `bound` that of all recent ones together, apart from latency and drift."""
-    if sigma < SETTLED_M or not any(len(landmark.surfels) for landmark in landmarks):
+    if not any(len(landmark.surfels) for landmark in landmarks):
         return Fix(np.eye(4), np.eye(4), 0.0)
     search = _Search(snapshot, sensor, landmarks, sigma, bound)
     best = search.refined(np.eye(4))
@@ -69,6 +69,7 @@ class _Search:
         self.eye = snapshot.image.eye
         self._spread = float(np.hypot(sigma, np.linalg.norm(sensor.lag)))
         self._landmarks = [near for landmark in landmarks if len((near := self._near_view(landmark)).surfels)]
+        self._found: dict[tuple[bytes, float], list[tuple[Landmark, Evidence]]] = {}
         self._objects = [landmark for landmark in self._landmarks if landmark.is_object]
         self.coarse = 2 * float(snapshot.image.tolerance_at(apply(snapshot.image.world_from_optical, np.eye(3)[2])))
 
@@ -84,12 +85,18 @@ class _Search:
         variances = self._sigma**2 + np.array([drift**2, drift**2, 0, 0, 0, 0])  # a base drifts along the floor
         return np.linalg.inv(np.diag(variances) + np.outer(self._lag, self._lag))
 
+    def _evidence(self, correction: np.ndarray, slack: float = 0.0) -> list[tuple[Landmark, Evidence]]:
+        if (key := (correction.tobytes(), slack)) not in self._found:
+            snapshot = replace(self._snapshot, image=self._snapshot.image.transformed(correction))
+            self._found[key] = [
+                (mark, compare(mark.surfels, snapshot, slack, mark.is_object)) for mark in self._landmarks
+            ]
+        return self._found[key]
+
     def posterior(self, correction: np.ndarray, slack: float = 0.0) -> float:
         """In nats. What the pose's error cannot account for is the objects' own move, as on a belt."""
-        snapshot = self._snapshot.transformed(correction)
         total, drift = 0.0, 0.0
-        for landmark in self._landmarks:
-            evidence = compare(landmark.surfels, snapshot, slack, landmark.is_object)
+        for landmark, evidence in self._evidence(correction, slack):
             total += LANDMARK_NATS * max(evidence.score, -0.5)
             drift = max(drift, landmark.drift * evidence.is_sound)
         twist = twist_of(correction, self.eye)
@@ -123,10 +130,8 @@ class _Search:
 
     def explains_all(self, correction: np.ndarray) -> bool:
         """Whether the background matches, no object is contradicted, and each mask shows one."""
-        snapshot = self._snapshot.transformed(correction)
         shown = set()
-        for landmark in self._landmarks:
-            evidence = compare(landmark.surfels, snapshot, 0.0, landmark.is_object)
+        for landmark, evidence in self._evidence(correction):
             if not evidence.is_sound and (share_of(evidence.seen_through) > OVERLAP or not landmark.is_object):
                 return False
             shown.add(evidence.main_label)
@@ -145,6 +150,5 @@ class _Search:
 
     def sigma_left(self, correction: np.ndarray) -> float:
         """Each object that matches is another measurement of the pose."""
-        snapshot = self._snapshot.transformed(correction)
-        matched = sum(max(compare(landmark.surfels, snapshot).score, 0) for landmark in self._objects)
+        matched = sum(max(evidence.score, 0) for landmark, evidence in self._evidence(correction) if landmark.is_object)
         return float(self._spread / np.sqrt(1 + matched * (SIGMAS * self._spread / self.coarse) ** 2 * LANDMARK_NATS))

@@ -19,7 +19,7 @@ from ff_ros.world.snapshot import SUPPORT
 from ff_ros.world.surfels import Surfels, point_at
 
 ITERATIONS = 12
-SETTLED_M = 0.0003
+SETTLED_M = 0.0005
 SHRINKING = 0.6  # of the gate, with each iteration
 INDEPENDENT = 30  # the readings that a whole surface is worth, since their errors are much alike
 EDGE_WEIGHT = 3  # few pairs lie along an edge, and the noisy normals of all the others hold it back
@@ -71,13 +71,13 @@ def twisted(twist: np.ndarray, centre: np.ndarray) -> np.ndarray:
     return rigid(rotation, centre + twist[:3] - rotation @ centre)
 
 
+@compiled
 def twist_of(motion: np.ndarray, centre: np.ndarray) -> np.ndarray:
     """The inverse of `twisted`, for less than a half turn."""
-    rotation = motion[:3, :3]
-    axis = (rotation - rotation.T)[[2, 0, 1], [1, 2, 0]] / 2
-    sine = math.hypot(*axis) + 1e-12
-    angle = math.atan2(sine, (np.trace(rotation) - 1) / 2)
-    return np.append(rotation @ centre + motion[:3, 3] - centre, axis * angle / sine)
+    axis = motion[2, 1] - motion[1, 2], motion[0, 2] - motion[2, 0], motion[1, 0] - motion[0, 1]
+    angle = math.atan2(math.sqrt(dot(axis, axis)), motion[0, 0] + motion[1, 1] + motion[2, 2] - 1)
+    point = centre[0], centre[1], centre[2]
+    return np.array((*minus(moved(motion, centre[0], centre[1], centre[2]), point), *scaled(unit(axis), angle)))
 
 
 def _add(equations: np.ndarray, pairing: Pairing, centre: np.ndarray, gate: float) -> None:

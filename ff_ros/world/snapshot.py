@@ -8,8 +8,9 @@ import numpy as np
 from ff_ros.geometry.imaging.visibility import DepthImage, compiled_tolerance
 from ff_ros.geometry.plane import Plane
 from ff_ros.geometry.points import at_most, centroid
+from ff_ros.geometry.transforms import apply
 from ff_ros.geometry.vectors import compiled
-from ff_ros.world.surfels import PROBES, Surfels, probes_at, surfels_at
+from ff_ros.world.surfels import PROBES, Surfels, labels_around, probes_at, surfels_at
 
 # Labels above 0 are masks.
 BACKGROUND, SUPPORT, ROBOT = 0, -1, -2
@@ -28,59 +29,72 @@ class Segment:
     def centroid(self) -> np.ndarray:
         return centroid(self.probes.points)
 
+    def transformed(self, motion: np.ndarray) -> "Segment":
+        return Segment(self.label, apply(motion, self.points), self.probes.transformed(motion), self.area)
+
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     image: DepthImage
     labels: np.ndarray  # (height, width) int32
+    segments: dict[int, Segment]  # by label
     slack: float = 0.0  # metres by which the camera's pose may still misplace things
 
-    def transformed(self, correction: np.ndarray) -> "Snapshot":
-        return replace(self, image=self.image.transformed(correction))
+    @classmethod
+    def of(cls, image: DepthImage, labels: np.ndarray, slack: float = 0.0) -> "Snapshot":
+        camera, segments = image.camera, {}
+        pixels, ends = _pixels_by_label(labels, image.depth)
+        for label in np.flatnonzero(np.diff(ends)).tolist():
+            own = pixels[ends[label] : ends[label + 1]]
+            rows, columns = np.divmod(at_most(own, PROBES), camera.width)
+            area = len(own) * float(np.mean(image.depth[rows, columns] ** 2)) / (camera.fx * camera.fy)
+            segments[label] = Segment(
+                label, image.points_at(rows, columns), probes_at(image, labels, rows, columns), area
+            )
+        return cls(image, labels, segments, slack)
+
+    def transformed(self, motion: np.ndarray) -> "Snapshot":
+        segments = {label: segment.transformed(motion) for label, segment in self.segments.items()}
+        return replace(self, image=self.image.transformed(motion), segments=segments)
 
     def with_masks(self, masks: np.ndarray) -> "Snapshot":
-        labels = np.where(masks > 0, masks, self.labels.clip(max=BACKGROUND))
-        return self if np.array_equal(labels, self.labels) else replace(self, labels=labels)
+        return self.of(self.image, np.where(masks > 0, masks, self.labels.clip(max=BACKGROUND)), self.slack)
 
     def with_supports(self, planes: list[Plane]) -> "Snapshot":
         """With the background that lies on these planes marked as such."""
-        labels, image = self.labels.copy(), self.image
+        labels = self.labels.copy()
         for plane in planes:
-            height = plane.normal @ image.world_from_pixel - (0, 0, 0, plane.offset)
-            _mark_support(labels, image.depth, height, image.noise)
+            _mark_support(labels, self.image.depth, self.image.heights_over(plane), np.float32(self.image.noise))
         return replace(self, labels=labels)
 
-    @cached_property
-    def segments(self) -> dict[int, Segment]:
-        depth, camera = self.image.depth, self.image.camera
-        pixels = np.flatnonzero((self.labels > 0) & (depth > 0))
-        names = self.labels.ravel()[pixels]
-        counts = np.bincount(names)
-        segments = {}
-        for label, own in enumerate(np.split(pixels[np.argsort(names, kind="stable")], np.cumsum(counts))):
-            if len(own):
-                rows, columns = np.divmod(at_most(own, PROBES), camera.width)
-                area = len(own) * float(np.mean(depth[rows, columns] ** 2)) / (camera.fx * camera.fy)
-                segments[label] = Segment(
-                    label, self.image.points_at(rows, columns), probes_at(self.image, self.labels, rows, columns), area
-                )
-        return segments
-
     def background(self, count: int) -> Surfels:
-        """What is neither an object nor the robot, from a lattice of about `count` pixels."""
+        """What is neither an object nor the robot, nor their fringe, from a lattice of about `count` pixels."""
         step = max(1, int(np.sqrt(self.labels.size / count)))
         labels, depth = self.labels[::step, ::step], self.image.depth[::step, ::step]
-        rows, columns = np.nonzero((labels <= BACKGROUND) & (labels != ROBOT) & (depth > 0))
-        return surfels_at(self.image, self.labels, rows * step, columns * step)
+        rows, columns = step * np.array(np.nonzero((labels <= BACKGROUND) & (labels != ROBOT) & (depth > 0)))
+        around = labels_around(self.image, self.labels, rows, columns)
+        is_clear = ((around <= BACKGROUND) & (around != ROBOT)).all(0)
+        return surfels_at(self.image, self.labels, rows[is_clear], columns[is_clear])
 
 
 @compiled
-def _mark_support(labels: np.ndarray, depth: np.ndarray, height: np.ndarray, noise: float) -> None:
-    """`height` (4,) takes a pixel's column and row, both times its depth, and its depth to its height."""
+def _pixels_by_label(labels: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The masks' measured pixels in order of label, and where each label's begin."""
+    pixels = np.flatnonzero((labels.ravel() > 0) & (depth.ravel() > 0))
+    names = labels.ravel()[pixels]
+    ends = np.append(0, np.cumsum(np.bincount(names)))
+    ordered, filled = np.empty_like(pixels), ends.copy()
+    for n in range(len(pixels)):
+        ordered[filled[names[n]]] = pixels[n]
+        filled[names[n]] += 1
+    return ordered, ends
+
+
+@compiled
+def _mark_support(labels: np.ndarray, depth: np.ndarray, heights: np.ndarray, noise: float) -> None:
+    across, down, ahead, eye = heights[0], heights[1], heights[2], heights[3]
     for row in range(depth.shape[0]):
         for column in range(depth.shape[1]):
             z = depth[row, column]
-            is_on = abs((height[0] * column + height[1] * row + height[2]) * z + height[3]) < compiled_tolerance(
-                z, noise
-            )
+            is_on = abs((across * column + down * row + ahead) * z + eye) < compiled_tolerance(z, noise)
             labels[row, column] = SUPPORT if is_on and labels[row, column] == BACKGROUND else labels[row, column]

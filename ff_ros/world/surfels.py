@@ -8,7 +8,7 @@ from ff_ros.geometry import transforms
 from ff_ros.geometry.imaging.visibility import RAGGED_EDGE, DepthImage
 from ff_ros.geometry.points import centroid
 from ff_ros.geometry.transforms import apply
-from ff_ros.geometry.vectors import Vector, compiled, cross, dot, inlined, minus, moved, unit, write
+from ff_ros.geometry.vectors import Vector, compiled, cross, dot, inlined, minus, moved, plus, unit, write
 
 PROBES = 300  # the surfels that stand for a mask, a view or a track
 EDGE_ON = 0.25  # a cosine
@@ -63,10 +63,15 @@ def probes_at(image: DepthImage, labels: np.ndarray, rows: np.ndarray, columns: 
     return surfels[is_sound] if is_sound.mean() > EDGE_ON else surfels
 
 
-def is_rim(image: DepthImage, labels: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def labels_around(image: DepthImage, labels: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """(4, n): to each side of the pixels, as far as an edge is ragged."""
     down, right = (1 + round(RAGGED_EDGE * image.camera.fx)) * np.array([[-1, 1, 0, 0], [0, 0, -1, 1]])[..., None]
-    around = (rows + down).clip(0, labels.shape[0] - 1), (columns + right).clip(0, labels.shape[1] - 1)
-    return (labels[around] != labels[rows, columns]).any(0)
+    height, width = labels.shape
+    return labels.take((rows + down).clip(0, height - 1) * width + (columns + right).clip(0, width - 1))
+
+
+def is_rim(image: DepthImage, labels: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return (labels_around(image, labels, rows, columns) != labels[rows, columns]).any(0)
 
 
 @inlined
@@ -84,27 +89,14 @@ def _surfels(
     for n in range(len(pixels)):
         row, column = pixels[n, 0], pixels[n, 1]
         point = point_at(depth, world_from_pixel, row, column)
-        down = _tangent(depth, labels, world_from_pixel, row, column, reach, 0)
-        normal = cross(down, _tangent(depth, labels, world_from_pixel, row, column, 0, reach))
+        down = right = (0.0, 0.0, 0.0)
+        for sign in -1, 1:  # a neighbour that is off the surface is left out, so the difference is one-sided
+            r, c = row + sign * reach, column + sign * reach
+            if 0 <= r < depth.shape[0] and depth[r, column] > 0 and labels[r, column] == labels[row, column]:
+                down = plus(down, minus(point_at(depth, world_from_pixel, r, column), point), float(sign))
+            if 0 <= c < depth.shape[1] and depth[row, c] > 0 and labels[row, c] == labels[row, column]:
+                right = plus(right, minus(point_at(depth, world_from_pixel, row, c), point), float(sign))
+        normal = cross(down, right)
         write(points, n, 0, point)
         write(normals, n, 0, unit(normal if dot(normal, normal) > 0 else minus(eye, point)))
     return points, normals
-
-
-@inlined
-def _tangent(
-    depth: np.ndarray, labels: np.ndarray, world_from_pixel: np.ndarray, row: int, column: int, down: int, right: int
-) -> Vector:
-    """From the neighbour on one side to that on the other. The pixel stands in for one that is off the surface."""
-    ahead = _neighbour(depth, labels, world_from_pixel, row, column, row + down, column + right)
-    return minus(ahead, _neighbour(depth, labels, world_from_pixel, row, column, row - down, column - right))
-
-
-@inlined
-def _neighbour(
-    depth: np.ndarray, labels: np.ndarray, world_from_pixel: np.ndarray, row: int, column: int, r: int, c: int
-) -> Vector:
-    inside = 0 <= r < depth.shape[0] and 0 <= c < depth.shape[1]
-    if not (inside and depth[r, c] > 0 and labels[r, c] == labels[row, column]):
-        r, c = row, column
-    return point_at(depth, world_from_pixel, r, c)

@@ -13,6 +13,7 @@ from ff_ros.segmentation.masks import Masks
 from ff_ros.settings import PipelineSettings
 from ff_ros.world.localisation import Landmark, locate
 from ff_ros.world.noise import measured_noise
+from ff_ros.world.registration import SETTLED_M
 from ff_ros.world.sensor import Sensor
 from ff_ros.world.sighting import Sighting, sighting_of
 from ff_ros.world.snapshot import ROBOT, Snapshot
@@ -24,6 +25,7 @@ from ff_ros.world.tracking.ids import Ids
 from ff_ros.world.tracking.tracks import Tracks
 
 BACKGROUND_PIXELS = 12_000
+SAMPLED_CELLS = 10 * PROBES
 HAND_HELD_M = 0.04  # the sigma of the move of a camera that has no pose, between two frames
 
 
@@ -60,23 +62,25 @@ class World:
         """The frame where its camera really was. `allowed` is False on the robot."""
         noise = settings.depth_noise or measured_noise(frame.depth, frame.camera)
         image = DepthImage(frame.depth, frame.camera, sensor.bias @ frame.world_from_optical, noise)
-        snapshot = Snapshot(image, masks.labels if allowed.all() else np.where(allowed, masks.labels, np.int32(ROBOT)))
-        tracks = self.tracks.landmarks(sensor) if self._is_posed else self.tracks.recognisable.values()
-        landmarks = [Landmark(track.probes(), track.drift(sensor)) for track in tracks]
-        landmarks.append(Landmark(self.space.surfaces, is_object=False))
+        reported = Snapshot.of(
+            image, masks.labels if allowed.all() else np.where(allowed, masks.labels, np.int32(ROBOT))
+        )
         sigma = sensor.sigma(settings.pose_error) if self._is_posed else HAND_HELD_M
-        fix = locate(snapshot, sensor, landmarks, sigma, settings.pose_error if self._is_posed else np.inf)
+        landmarks = self._landmarks(sensor) if sigma > SETTLED_M else []
+        fix = locate(reported, sensor, landmarks, sigma, settings.pose_error if self._is_posed else np.inf)
         sensor.bias = (fix.lasting if self._is_posed else fix.correction) @ sensor.bias
-        snapshot = replace(snapshot.transformed(fix.correction), slack=fix.sigma * self._is_posed)
-        if sensor is self._live()[0]:
+        snapshot = replace(reported.transformed(fix.correction), slack=fix.sigma)
+        if sensor is self._live()[0] and landmarks:
             snapshot = self._follow(sensor, snapshot)
-        if not self._is_posed:
-            snapshot, sensor.bias = (
-                replace(snapshot, image=replace(image, world_from_optical=sensor.reported)),
-                np.eye(4),
-            )
+        if not self._is_posed:  # its own frame is the world's
+            snapshot, sensor.bias = reported, np.eye(4)
         sensor.located = snapshot.image.world_from_optical
         return snapshot.with_supports([support.plane for support in self.space.supports])
+
+    def _landmarks(self, sensor: Sensor) -> list[Landmark]:
+        tracks = self.tracks.landmarks(sensor) if self._is_posed else self.tracks.recognisable.values()
+        objects = [Landmark(track.probes(), track.drift(sensor)) for track in tracks]
+        return [*objects, Landmark(self.space.sample(SAMPLED_CELLS), is_object=False)]
 
     def _follow(self, sensor: Sensor, snapshot: Snapshot) -> Snapshot:
         """A robot goes by its own odometry and kinematics, so all is kept where the first camera's pose puts it."""
@@ -105,7 +109,7 @@ class World:
     ) -> Sighting:
         """The supports and views of the masks, which `snapshot` has too. `opinion` is the segmenter's own."""
         objects = {label: segment.points for label, segment in snapshot.segments.items()}
-        supports = find_supports(snapshot.background(BACKGROUND_PIXELS), objects, snapshot.image, self._is_posed)
+        supports = find_supports(snapshot.background(BACKGROUND_PIXELS // 2), objects, snapshot.image, self._is_posed)
         if self._is_posed:
             frame = frame.posed(snapshot.image.world_from_optical @ inverted(frame.sensor_from_optical))
         return sighting_of(frame, measured, masks, supports, settings, snapshot.image.noise, opinion)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ff_ros.geometry.camera import USUAL_NOISE_M, Camera, depth_tolerance
+from ff_ros.geometry.plane import Plane
 from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.geometry.vectors import compiled, moved
 
@@ -44,13 +45,17 @@ class DepthImage:
 
     @cached_property
     def world_from_pixel(self) -> np.ndarray:
-        return np.column_stack([self.world_from_optical[:3, :3] @ inverted(self.camera.matrix), self.eye])
+        return inverted(np.vstack([self.pixel_from_world, (0, 0, 0, 1)]))[:3]
 
     def transformed(self, target_from_world: np.ndarray) -> "DepthImage":
         return replace(self, world_from_optical=target_from_world @ self.world_from_optical)
 
     def points_at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return apply(self.world_from_optical, self.camera.points_at(rows, columns, self.depth[rows, columns]))
+
+    def heights_over(self, plane: Plane) -> np.ndarray:
+        """(4,): takes a pixel's column and row, both times its depth, and its depth to its height over the plane."""
+        return (plane.normal @ self.world_from_pixel - (0, 0, 0, plane.offset)).astype(np.float32)
 
     def tolerance_at(self, points: np.ndarray) -> np.ndarray:
         return depth_tolerance((points - self.eye) @ self.world_from_optical[:3, 2], self.noise)

@@ -36,7 +36,7 @@ def holes_in(snapshot: Snapshot, plane: Plane, known: Callable[[], np.ndarray], 
 
 def _holes(image: DepthImage, robot: np.ndarray, plane: Plane, max_range: float) -> Iterator[np.ndarray]:
     depth, camera = image.depth, image.camera
-    a, b, c, eye_height = (plane.normal @ image.world_from_pixel - (0, 0, 0, plane.offset)).astype(np.float32)
+    a, b, c, eye_height = image.heights_over(plane)
     columns, rows = np.arange(camera.width, dtype=np.float32), np.arange(camera.height, dtype=np.float32)
     descent = a * columns + (b * rows + c)[:, None]  # height gained along each ray, for each metre of depth
     expected = eye_height / np.maximum(-descent, np.float32(1e-6))

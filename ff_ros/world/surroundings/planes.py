@@ -10,7 +10,7 @@ from ff_ros.geometry.neighbours import nearest_among
 from ff_ros.geometry.plane import Plane, fit_plane
 from ff_ros.geometry.points import at_most, share_of
 from ff_ros.world.likelihood import MISFIT
-from ff_ros.world.surfels import PROBES, Surfels
+from ff_ros.world.surfels import EDGE_ON, PROBES, Surfels
 
 MOST_PLANES = 6
 HYPOTHESES = 48
@@ -42,7 +42,7 @@ def find_supports(
     """The main one first. `objects` are points (n, 3) by label. With a pose, the world's z is taken to be up."""
     objects = {label: at_most(points, PROBES // 5) for label, points in objects.items()}
     points = at_most(np.concatenate([np.zeros((0, 3)), *objects.values()]), PROBES)
-    surfaces = list(_surfaces(_around(background, points), image))
+    surfaces = list(_surfaces(_around(background[background.facing(image) > EDGE_ON / 2], points), image))
     level = [surface for surface in surfaces if is_posed and surface.plane.normal[2] > LEVEL]
     scores = {surface: _score(surface, objects, image, bool(level), is_posed) for surface in level or surfaces}
     main = max(scores, key=scores.__getitem__, default=None)

@@ -4,7 +4,7 @@ A cell goes when a camera sees that it is empty, or an object's, or the robot's.
 of cells, so they need no rules of their own for going away.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
@@ -57,10 +57,9 @@ class Space:
         self._regions: dict[int, _Region] = {}
         self._support_ids, self._unknown_ids = count(1), count(-1, -1)
 
-    @property
-    def surfaces(self) -> Surfels:
-        """All that was measured, in the world."""
-        return self._cells[self._owners >= 0].transformed(self.pose)
+    def sample(self, count: int) -> Surfels:
+        """Of all that was measured, in the world."""
+        return self._cells[at_most(np.flatnonzero(self._owners >= 0), count)].transformed(self.pose)
 
     @property
     def clutter(self) -> np.ndarray:
@@ -92,7 +91,7 @@ class Space:
     ) -> None:
         """All are in the world. The snapshot's masks are the objects that are published."""
         space_from_world = inverted(self.pose)
-        snapshot = snapshot.transformed(space_from_world)
+        snapshot = replace(snapshot, image=snapshot.image.transformed(space_from_world))
         in_view = self._forget(snapshot)
         self._add(background.transformed(space_from_world), 0, in_view)
         for seen in supports:

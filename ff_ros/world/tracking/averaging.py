@@ -15,7 +15,7 @@ class Average:
     """All views are in the object's own frame."""
 
     def __init__(self, view: View) -> None:
-        self._first, self.frames = view, 1
+        self._first, self.area, self.frames = view, view.area, 1
         self._gaps, self._counts = np.zeros(len(view.points)), np.ones(len(view.points))
 
     def is_repeated_by(self, view: View) -> bool:

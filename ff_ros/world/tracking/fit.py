@@ -95,12 +95,15 @@ class Fit:
             return False
         if self.label or before.contradiction - now.contradiction > MISFIT:
             return True
-        front = now.in_view & (now.labels != ROBOT) & (track.probes(self.pose).facing(snapshot.image) > 0)
+        front = now.in_view & (now.labels != ROBOT) & now.facing
         if is_predicted and share_of(now.matched[front]) > MOST and now.score > before.score + OVERLAP:
             return True
         # A real move empties a strip as wide as itself, and noise only a narrow one.
+        width = float(np.linalg.norm(apply(self.pose, track.model.centre) - track.centre)) - noise
+        if width < 0 or now.score < before.score - OVERLAP / 2 - snapshot.slack / noise:
+            return False
         outlines = (track.model.outline.transformed(fit.pose) for fit in (still, self))
-        left, reached = (compare(outline, snapshot, (distance - noise) / SIGMAS) for outline in outlines)
+        left, reached = (compare(outline, snapshot, width / SIGMAS) for outline in outlines)
         return share_of(left.seen_through | left.sunk) > share_of(reached.seen_through | reached.sunk)
 
     def is_possible(self) -> bool:
@@ -110,9 +113,11 @@ class Fit:
         """
         track, model = self.track, self.track.model
         place = Fit(track, self.snapshot, track.pose).evidence
-        if not track.is_still or (share_of(place.seen_through | place.bare) > OVERLAP and not place.is_sound):
+        empty = share_of(place.seen_through | place.bare)
+        if empty > max(OVERLAP, 2 * MISFIT * share_of(place.matched)) or not track.is_still:
             return True
-        if share_of(place.matched) > MOST / 2 and not model.is_cut_off:
+        now, is_there = self.evidence, share_of(place.matched) > MOST / 2 and not model.is_cut_off
+        if is_there or share_of(now.matched[now.facing & now.in_view]) < MOST:
             return False
         move = apply(inverted(track.pose) @ self.pose, model.centre) - model.centre
         return bool((np.abs(move @ model.box.pose[:3, :3]) < (1 - MISFIT) * model.box.size).all())

@@ -47,7 +47,7 @@ def grouped(masks: Masks, snapshot: Snapshot, fits: Mapping[int, Fit]) -> Groupi
         for key, fit in fits.items():
             if not fit.main_label:
                 image[_unmasked_pixels(fit)] = labels[key]
-    return Grouping(replace(masks, labels=image), labels)
+    return Grouping(masks if np.array_equal(image, masks.labels) else replace(masks, labels=image), labels)
 
 
 def _claims(label: int, snapshot: Snapshot, fits: Mapping[int, Fit]) -> tuple[list[int], list[int]]:

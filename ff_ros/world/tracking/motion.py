@@ -1,5 +1,6 @@
 """A track's recent poses, and its velocity."""
 
+import math
 from collections import deque
 
 import numpy as np
@@ -30,8 +31,9 @@ class Motion:
 
     def distance(self, first: np.ndarray, second: np.ndarray) -> float:
         """About how far the surface is in one pose from where it is in the other."""
-        twist = self._between(first, second)
-        return float(max(np.linalg.norm(twist[:3]), np.linalg.norm(twist[3:]) * self._radius / 2))
+        difference = first - second
+        travel, turn = math.hypot(*apply(difference, self._centre)), math.hypot(*difference[:3, :3].ravel())
+        return max(travel, turn * self._radius / math.sqrt(8))
 
     def predicted(self, clock: float) -> np.ndarray:
         if not self.twist.any():
@@ -44,11 +46,13 @@ class Motion:
         linear, angular = self.twist.reshape(2, 3)
         return np.append(linear + np.cross(angular, point - apply(self.pose, self._centre)), angular)
 
-    def add(self, clock: float, pose: np.ndarray, tolerance: float) -> None:
-        """A change of under `tolerance` metres would not have been measured."""
+    def add(self, clock: float, pose: np.ndarray) -> None:
+        if pose is self.pose is self._history[0][1]:  # at rest, as it usually is
+            self._history = deque([(clock, pose)], self._history.maxlen)
+            return
         if clock == self.clock and len(self._history) > 1:
             self._history.pop()
-        has_stopped = tolerance > 0 and pose is self.pose and self.distance(self.predicted(clock), pose) > 2 * tolerance
+        has_stopped = pose is self.pose and self.distance(self.predicted(clock), pose) > CLEAR_MOVE_M / 2
         recent = [entry for entry in self._history if clock - entry[0] < SIGMAS * PATIENCE_S]
         self._history = deque([self._history[-1]] if has_stopped or not recent else recent, self._history.maxlen)
         then, before = self._history[0]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ff_ros.geometry.transforms import apply, inverted
+from ff_ros.world.likelihood import OVERLAP
 from ff_ros.world.noise import DRIFT, PATIENCE_S
 from ff_ros.world.observation import Observation, View
 from ff_ros.world.sensor import Sensor
@@ -80,10 +81,10 @@ class Track:
             self._farthest = max(self._farthest, float(away))
         return DRIFT * self._farthest
 
-    def move(self, pose: np.ndarray, clock: float, tolerance: float) -> None:
+    def move(self, pose: np.ndarray, clock: float) -> None:
         if pose is not self.pose:
             self._averages = {}
-        self.motion.add(clock, pose, tolerance)
+        self.motion.add(clock, pose)
         if self.grip is not None:
             self.grip = inverted(self.holder) @ pose
 
@@ -95,6 +96,7 @@ class Track:
         offers, average = [view], self._averages.get(sensor.name)
         if average is not None and average.is_repeated_by(view):
             average.add(view)
+            offers = offers if view.area > (1 + OVERLAP) * average.area else []  # unless more of it has come into sight
             offers += [average.view()] if average.frames in MILESTONES else []
         else:
             self._averages[sensor.name] = Average(view)

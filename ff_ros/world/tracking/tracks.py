@@ -79,7 +79,7 @@ class Tracks:
             if clock is None:
                 track.motion.shift(motion)
             else:
-                track.motion.add(clock, motion @ track.pose, 0.0)
+                track.motion.add(clock, motion @ track.pose)
 
     def find(
         self, snapshot: Snapshot, masks: Masks, sensor: Sensor, labels_are_ids: bool
@@ -87,7 +87,7 @@ class Tracks:
         """Where the tracks are, and the masks as they then are. Masks that name or number things stand."""
         for track in self.known.values():
             if track.grip is not None:
-                track.motion.add(sensor.clock, track.holder @ track.grip, 0.0)
+                track.motion.add(sensor.clock, track.holder @ track.grip)
         if labels_are_ids and self._numbering is None:
             self._numbering = sensor.name
         is_numbered = labels_are_ids and sensor.name == self._numbering
@@ -195,7 +195,7 @@ def _follow(fit: Fit, observation: Observation | None, sensor: Sensor, most_view
     if track.motion.distance(riding, track.pose) > tolerance:
         follows = track.motion.distance(riding, fit.pose) < track.motion.distance(track.pose, fit.pose) / 2
         track.rides = sensor.name if follows else None if track.rides == sensor.name else track.rides
-    track.move(fit.pose, sensor.clock, tolerance / 2)
+    track.move(fit.pose, sensor.clock)
     if observation:
         # While the camera moves fast, a view that is cut off lacks the edges that would fix its place.
         is_pinned = share_of(fit.evidence.in_view) > 1 - MISFIT or sensor.blur(track.centre) < tolerance
@@ -204,9 +204,8 @@ def _follow(fit: Fit, observation: Observation | None, sensor: Sensor, most_view
 
 def _has_gone(track: Track, snapshot: Snapshot, fit: Fit | None, is_in_sight: bool) -> bool:
     """Out of view, hidden and unmeasured are no evidence."""
-    probes = track.probes()
-    evidence = compare(probes, snapshot, snapshot.slack)
-    front = probes.facing(snapshot.image) > 0
+    evidence = (fit or Fit(track, snapshot, track.pose)).evidence
+    front = evidence.facing
     if not track.is_confirmed and (track.masked_s < -PATIENCE_S or share_of(evidence.on_robot[front]) > MOST / 2):
         return True  # it never was an object
     if is_in_sight and (fit is None or fit.main_label):
