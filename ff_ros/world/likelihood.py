@@ -62,7 +62,7 @@ def compare(surfels: Surfels, snapshot: Snapshot, slack: float = 0.0, is_object:
     )
     (matched, facing, bare, sunk, on_robot), through = flags, np.count_nonzero(verdict.seen_through)
     # The background is everywhere, so how much of it a pose leaves unseen says nothing.
-    count = len(surfels) if is_object else max(np.count_nonzero(matched) + through, OVERLAP * len(surfels))
+    count = len(surfels) if is_object else max(float(np.count_nonzero(matched) + through), OVERLAP * len(surfels))
     score = float(closeness - THROUGH_COST * through) / max(count, 1)
     return Evidence(verdict.in_view, verdict.seen_through, matched, facing, bare, sunk, on_robot, labels, score)
 

@@ -98,7 +98,7 @@ class _Search:
         total, drift = 0.0, 0.0
         for landmark, evidence in self._evidence(correction, slack):
             total += LANDMARK_NATS * max(evidence.score, -0.5)
-            drift = max(drift, landmark.drift * evidence.is_sound)
+            drift += landmark.drift * evidence.is_sound  # the more things agree, the more drift is believed
         twist = twist_of(correction, self.eye)
         squared = float(twist @ self.information(drift) @ twist)
         if self.is_jump(correction):
@@ -139,12 +139,12 @@ class _Search:
 
     def shifts(self) -> list[np.ndarray]:
         """Those that lay a mask onto an object within reach of it."""
-        shifts = []
+        shifts, drift = [], sum(landmark.drift for landmark in self._objects)
         for landmark in self._objects:
             middle = landmark.surfels.middle(self._snapshot.image)
             for segment in self._snapshot.segments.values():
                 offset = middle - segment.centroid
-                if np.linalg.norm(offset) < SIGMAS * np.hypot(self._spread, landmark.drift):
+                if np.linalg.norm(offset) < min(SIGMAS * np.hypot(self._spread, drift), REACH_M):
                     shifts.append(offset)
         return [shift(*offset) for offset in shifts]
 

@@ -64,7 +64,7 @@ class Snapshot:
         """With the background that lies on these planes marked as such."""
         labels = self.labels.copy()
         for plane in planes:
-            _mark_support(labels, self.image.depth, self.image.heights_over(plane), np.float32(self.image.noise))
+            _mark_support(labels, self.image.depth, self.image.heights_over(plane), self.image.noise)
         return replace(self, labels=labels)
 
     def background(self, count: int) -> Surfels:
