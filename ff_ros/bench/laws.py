@@ -24,7 +24,7 @@ LAWS = (
     "shapes change only on evidence",
     "cameras commute",
 )
-RATES_HZ = (5, 30)
+RATES_HZ = (5, 5, 5, 5, 30)  # of the scripts in turn, so that each rate has about half of the frames
 NEAR_M = 0.015  # the sensor's noise, and a degree of error at the working distance
 GRACE_S = 1.0
 GHOSTLY = 0.3  # of an obstacle
@@ -209,10 +209,10 @@ def _held_by(objects: list[SceneObject], points: np.ndarray) -> np.ndarray:
 def law_timings(pipeline: Pipeline, seed: int, scripts: int) -> Iterator[Timing]:
     """For each rate, the mean time a frame, and how many scripts broke each law."""
     fresh = Pipeline(pipeline.settings)
-    for index, rate in enumerate(RATES_HZ):
+    for rate in sorted(set(RATES_HZ[:scripts])):
         seconds: list[float] = []
         broken: Counter[str] = Counter()
-        numbers = range(index, scripts, len(RATES_HZ))
+        numbers = [number for number in range(scripts) if RATES_HZ[number % len(RATES_HZ)] == rate]
         for number in numbers:
             laws = set()
             for _, result, breaches in play(Script(seed * 10_000 + number, rate), pipeline, fresh):

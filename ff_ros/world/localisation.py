@@ -1,6 +1,8 @@
 """The camera is the first suspect: a frame is registered to all that is known before anything is said to have moved."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -43,7 +45,7 @@ def locate(snapshot: Snapshot, sensor: Sensor, landmarks: list[Landmark], sigma:
         starts = [twisted(sigmas * sensor.lag, search.eye) for sigmas in (-2, -1, 1)] + search.shifts()
         starts.append(search.unmoved)
         starts.sort(key=lambda start: search.posterior(start, slack=search.coarse), reverse=True)
-        best = max([best, *map(search.refined, starts[:REFINED])], key=search.posterior)
+        best = max([best, *map(search.refined, islice(search.distinct(starts), REFINED))], key=search.posterior)
     if search.posterior(best) < search.posterior(np.eye(4)) + 1:  # within the noise
         best = np.eye(4)
     twist = twist_of(best, search.eye)
@@ -71,7 +73,8 @@ class _Search:
         self._landmarks = [near for landmark in landmarks if len((near := self._near_view(landmark)).surfels)]
         self._found: dict[tuple[bytes, float], list[tuple[Landmark, Evidence]]] = {}
         self._objects = [landmark for landmark in self._landmarks if landmark.is_object]
-        self.coarse = 2 * float(snapshot.image.tolerance_at(apply(snapshot.image.world_from_optical, np.eye(3)[2])))
+        self._ahead = apply(snapshot.image.world_from_optical, np.eye(3)[2])  # a metre in front of the camera
+        self.coarse = 2 * float(snapshot.image.tolerance_at(self._ahead))
 
     def _near_view(self, landmark: Landmark) -> Landmark:
         """An object less its far side, or a sample of the background's part that is in view."""
@@ -109,9 +112,18 @@ class _Search:
 
     def is_jump(self, correction: np.ndarray) -> bool:
         """Whether it undoes the whole step of the reported pose, as after a jump in odometry."""
-        ahead = apply(self._snapshot.image.world_from_optical, np.eye(3)[2])
+        ahead = self._ahead
         left, step = np.linalg.norm(apply(correction, ahead) - [apply(self.unmoved, ahead), ahead], axis=1)
         return bool(left < 2 * self.coarse < step < REACH_M)
+
+    def distinct(self, starts: list[np.ndarray]) -> Iterator[np.ndarray]:
+        """Starts that lie close together would be refined to one end."""
+        taken: list[np.ndarray] = []
+        for start in starts:
+            ahead = apply(start, self._ahead)
+            if all(np.linalg.norm(ahead - other) > self.coarse for other in taken):
+                taken.append(ahead)
+                yield start
 
     def refined(self, start: np.ndarray) -> np.ndarray:
         """Moving the landmarks onto the image is the inverse of moving the camera."""

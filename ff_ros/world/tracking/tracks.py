@@ -199,6 +199,7 @@ def _follow(fit: Fit, observation: Observation | None, sensor: Sensor, most_view
     if observation:
         # While the camera moves fast, a view that is cut off lacks the edges that would fix its place.
         is_pinned = share_of(fit.evidence.in_view) > 1 - MISFIT or sensor.blur(track.centre) < tolerance
+        is_pinned &= fit.slack < tolerance
         track.see(observation, fit.pose if fit.exact_pose is None else fit.exact_pose, sensor, most_views * is_pinned)
 
 
