@@ -1,11 +1,14 @@
 """What a user can choose about assembly."""
 
+import math
 import re
 from typing import Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from ff_ros.settings import Group
+
+CRATE = 24  # more pieces than this are a crate: likely of many objects, and too many to try every pair
 
 
 class AssemblySettings(Group):
@@ -45,11 +48,34 @@ class AssemblyNodeSettings(AssemblySettings):
         default="auto", description="of the input; `auto` matches its publisher"
     )
     min_change: float = Field(
-        default=0.005, ge=0, description="solve again once a fragment has moved or changed this much, m"
+        default=0.005, ge=0, description="plan grasps again once a fragment has moved this much, m"
     )
     trigger_timeout: float = Field(default=600.0, gt=0, description="`~/trigger` fails after waiting this long, s")
     pin: tuple[str, ...] = Field(default=(), description="pairs of instance ids that join, each `A B`")
     forbid: tuple[str, ...] = Field(default=(), description="pairs of instance ids that do not join, each `A B`")
+    table: tuple[float, ...] = Field(
+        default=(),
+        description="`[height]`, or a plane `[nx, ny, nz, offset]`; empty finds a level one under a camera's pieces",
+    )
+    build_at: tuple[float, ...] = Field(
+        default=(), description="`[x, y, z]` on the table, for the middle of group 0; empty builds at its largest piece"
+    )
+    build_up: tuple[float, ...] = Field(
+        default=(), description="`[x, y, z]` in the frame of group 0's largest piece: the direction that shall point up"
+    )
+    gripper: str = Field(
+        default="", description="to plan each step's grasp for, as the completion node takes it; empty plans none"
+    )
+
+    @field_validator("table", "build_at", "build_up")
+    @classmethod
+    def _geometry(cls, numbers: tuple[float, ...], about: ValidationInfo) -> tuple[float, ...]:
+        counts = (1, 4) if about.field_name == "table" else (3,)
+        if numbers and (len(numbers) not in counts or not all(map(math.isfinite, numbers))):
+            raise ValueError(f"needs {' or '.join(map(str, counts))} finite numbers")
+        if about.field_name != "build_at" and len(numbers) > 1 and not any(numbers[:3]):
+            raise ValueError("needs a direction that is not zero")
+        return numbers
 
     @field_validator("pin", "forbid")
     @classmethod

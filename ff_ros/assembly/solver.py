@@ -17,7 +17,6 @@ from ff_ros.assembly.fit.wear import poses_with_gaps
 from ff_ros.assembly.fragment import Fragment
 from ff_ros.assembly.intake import check_size, take_in
 from ff_ros.assembly.merge.agglomeration import Agglomeration, Proposer
-from ff_ros.assembly.merge.candidates import CRATE
 from ff_ros.assembly.merge.leftovers import guess_poses, worth_a_look
 from ff_ros.assembly.merge.pins import apply_pins, check_hints
 from ff_ros.assembly.merge.report import Frames, Solution, joins_of, placements_of
@@ -26,7 +25,7 @@ from ff_ros.assembly.result import Assembly, Pin
 from ff_ros.assembly.search.copies import find_copies
 from ff_ros.assembly.search.matching import GeometricProposer
 from ff_ros.assembly.search.shortlist import Shortlist
-from ff_ros.assembly.settings import AssemblySettings
+from ff_ros.assembly.settings import CRATE, AssemblySettings
 from ff_ros.assembly.surface.samples import Estimators, prepare_pieces, surfaces_of
 from ff_ros.assembly.work import WORK_VERSION, Work, digest_of, hints_of, key_of
 from ff_ros.errors import InputError

@@ -14,10 +14,10 @@ from ff_ros.assembly.fit.bodies import Body
 from ff_ros.assembly.fit.evidence import Evidence
 from ff_ros.assembly.search.matching import distinct, same_place, shared_out, tighten
 from ff_ros.assembly.search.twins import twin_poses
+from ff_ros.assembly.settings import CRATE
 
 Judge = Callable[[Sequence[Evidence]], np.ndarray]  # the log-odds that each join is right
 
-CRATE = 24  # more pieces than this are a crate, in which not every pair can be tried
 _KEPT_PER_PAIR = 5  # of bodies, at a breadth of 1
 _VERIFIED_PER_BODY = 5
 _OUTCLASSED = 0.2  # of the best score between the same two bodies, at a breadth of 1

@@ -14,18 +14,18 @@ from ff_ros.geometry.transforms import rigid
 # Confidences at which guesses are made in turn, so that a poor one never takes a better one's place.
 _LIKELY = 0.3
 _UNLIKELY = (0.03, 0.003)
-_WORTH_A_LOOK = 0.05  # a confidence
+_WORTH_A_LOOK = 0.1  # a confidence
 _UNDONE = 0.5  # the most confidence in a join that was made and then failed its audit
 
 
 def worth_a_look(puzzle: Agglomeration) -> list[tuple[Candidate, float]]:
-    """The likeliest join of each body, with its confidence, unless that is hopeless. None of them assumes another."""
+    """Each body's likeliest join to a larger one, and its confidence, unless it is hopeless. None assumes another."""
     found, served = [], set[Body]()
     for candidate in puzzle.pool.review():
-        bodies = puzzle.pool.sides(candidate)
+        smaller = puzzle.pool.sides(candidate)[0]
         is_likely = candidate.confidence >= _WORTH_A_LOOK or candidate.log_odds > 0  # or it has many equals
-        if is_likely and not served.issuperset(bodies) and puzzle.allows(candidate, 0.0):
-            served.update(bodies)
+        if is_likely and smaller not in served and puzzle.allows(candidate, 0.0):
+            served.add(smaller)
             confidence = min(candidate.confidence, _UNDONE if puzzle.was_undone(candidate) else 1.0)
             found.append((replace(candidate), confidence))
     return sorted(found, key=lambda guess: -guess[1])

@@ -16,7 +16,8 @@ from ff_ros.assembly.denoiser.tokens import REACH, SECTORS, outline_of, place_to
 from ff_ros.assembly.fit.bodies import Body
 from ff_ros.geometry.vectors import compiled, inlined
 
-FEW_BODIES = 12  # so few are all matched with each other
+Members = frozenset[int]
+
 _PARTNERS = 4  # of a body in a round, at an effort of 1
 _ALL_PARTNERS = 600  # a small crate can afford so many for all its pieces together
 _SEARCHES = 2  # rounds in which a body that stays as it is looks for partners
@@ -42,25 +43,24 @@ class Shortlist:
     ) -> None:
         self.encoder, self.seed, self.each = encoder, seed, each
         self.effort = effort
-        self.settled = set(settled)
-        self._searches = Counter(dict.fromkeys(settled, _SEARCHES))
-        self._tried: set[frozenset[Body]] = set()
-        self._described: dict[tuple[Body, int], _Described] = {}
+        # These go by the bodies' members: a join that is tried and undone leaves new bodies of the same pieces.
+        self._searches = Counter({_members(body): _SEARCHES for body in settled})
+        self._tried: set[frozenset[Members]] = set()
+        self._described: dict[tuple[Members, int], _Described] = {}
 
     def __call__(self, bodies: Sequence[Body]) -> set[frozenset[Body]]:
         """The pairs to match next."""
-        if len(bodies) <= FEW_BODIES:
-            return {frozenset((a, b)) for a in bodies for b in bodies if a is not b and not {a, b} <= self.settled}
-        searching = [body for body in bodies if self._searches[body] < _SEARCHES]
-        self._searches.update(searching)
+        searching = [body for body in bodies if self._searches[_members(body)] < _SEARCHES]
+        self._searches.update(map(_members, searching))
         scores = self._scores(searching, bodies)
         partners = math.ceil(self.effort * max(_PARTNERS, _ALL_PARTNERS // bodies[0].pieces.count))
         pairs: set[frozenset[Body]] = set()
         for index, body in enumerate(bodies):
             if body in searching:
-                ranked = [frozenset((body, bodies[other])) for other in np.argsort(-scores[index], kind="stable")]
-                pairs.update([pair for pair in ranked if len(pair) == 2 and pair not in self._tried][:partners])
-        self._tried |= pairs
+                ranked = [bodies[other] for other in np.argsort(-scores[index], kind="stable") if other != index]
+                untried = [other for other in ranked if _both(body, other) not in self._tried]
+                pairs.update(frozenset((body, other)) for other in (untried or ranked)[:partners])
+        self._tried |= {_both(*pair) for pair in pairs}
         return pairs
 
     def _scores(self, searching: Sequence[Body], bodies: Sequence[Body]) -> np.ndarray:
@@ -69,9 +69,11 @@ class Shortlist:
         needed = sorted({levels[body] for body in searching})
         shown = {level: [body for body in bodies if _is_shown(body, level)] for level in needed}
         wanted = [(body, level) for level, among in shown.items() for body in among]
-        self._described = {key: self._described[key] for key in self._described if key[0] in levels}
-        missing = [key for key in wanted if key not in self._described]
-        self._described |= zip(missing, self.each(self._describe, missing), strict=True)
+        current = set(map(_members, bodies))
+        self._described = {key: self._described[key] for key in self._described if key[0] in current}
+        missing = [(body, level) for body, level in wanted if (_members(body), level) not in self._described]
+        for (body, level), described in zip(missing, self.each(self._describe, missing), strict=True):
+            self._described[_members(body), level] = described
 
         scores, places = np.zeros((len(bodies), len(bodies))), {body: index for index, body in enumerate(bodies)}
         for body, row in zip(searching, self.each(partial(self._scores_of, shown), searching), strict=True):
@@ -90,7 +92,7 @@ class Shortlist:
     def _scores_of(self, shown: dict[int, list[Body]], body: Body) -> np.ndarray:
         """Each of its queries picks a mate on every other body. A body scores by its largest set that agree."""
         level = _level(body)
-        own, others = self._described[body, level], [self._described[other, level] for other in shown[level]]
+        own, *others = (self._described[_members(other), level] for other in (body, *shown[level]))
         found = [_best_mates(own.as_moving @ other.as_fixed) for other in others]
         mates, scores = (torch.from_numpy(np.stack(part)) for part in zip(*found, strict=True))
         moving = own.frames[: mates.shape[1]].expand(len(others), -1, -1, -1)
@@ -100,6 +102,14 @@ class Shortlist:
         agreeing = agreement(matches.misfits(matches.poses()), *_AGREEING) * (1 - torch.eye(mates.shape[1]))
         weights = (scores.amax(2).log_softmax(0) / _TEMPERATURE).exp()
         return ((agreeing @ weights[..., None])[..., 0] * weights.sqrt()).amax(1).numpy()
+
+
+def _members(body: Body) -> Members:
+    return frozenset(body.places)
+
+
+def _both(one: Body, other: Body) -> frozenset[Members]:
+    return frozenset((_members(one), _members(other)))
 
 
 def _level(body: Body) -> int:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ff_ros.assembly.settings import CRATE
 from ff_ros.assembly.surface.columns import (
     AREA,
     BREAK,
@@ -101,11 +102,21 @@ def prepare_pieces(
 ) -> tuple[list[Prepared], Sampling]:
     """`sampling` is that of earlier pieces, or a budget of samples. `each` is `map` or a thread pool's."""
     areas, spacings = np.reshape([area_and_spacing(scan.points) for scan in scans], (-1, 2)).T
-    common = sampling.spacing if isinstance(sampling, Sampling) else math.sqrt(areas.sum() / sampling)
+    common = sampling.spacing if isinstance(sampling, Sampling) else _spacing_within(sampling, areas, spacings)
     wanted = np.maximum(spacings, np.minimum(common, np.sqrt(areas / _FEWEST_SAMPLES)))
     if not isinstance(sampling, Sampling):
         sampling = Sampling(common, float(np.average(wanted, weights=areas)))
     return list(each(partial(_prepare, estimators, sampling.unit_length), scans, wanted, common / spacings)), sampling
+
+
+def _spacing_within(budget: int, areas: np.ndarray, spacings: np.ndarray) -> float:
+    """A crate may hold scans of all densities. What the sparse ones cannot use of the budget goes to the others."""
+    spacing = math.sqrt(areas.sum() / budget)
+    is_dense = spacings < spacing
+    if len(areas) <= CRATE or not is_dense.any():
+        return spacing
+    left = budget - (areas / spacings**2)[~is_dense].sum()
+    return max(math.sqrt(areas[is_dense].sum() / left), spacing / 2)
 
 
 def surfaces_of(pieces: Sequence[Prepared]) -> Surfaces:
