@@ -1,5 +1,6 @@
 """An order of placement with straight approaches, found by taking each group apart and reversing the moves."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -20,7 +21,7 @@ _GRAZE = 1.0  # in spacings: going no deeper than this into another piece is wit
 @dataclass(frozen=True, eq=False)
 class Step:
     name: str
-    approach: np.ndarray | None  # the direction of travel, in the assembly's frame; None for a group's first piece
+    approach: np.ndarray | None  # the direction of travel, in the assembly's frame; None for a piece that stays
     clear: bool  # False if even the best approach runs into a piece already placed: the group interlocks
 
 
@@ -39,21 +40,24 @@ class _Solid:
 
 def plan_placement(assembly: Assembly) -> list[Step]:
     """Group by group, the largest piece first. Only the group's own pieces count as obstacles."""
-    steps = []
-    for names in assembly.groups:
-        solids = [_Solid(assembly.placements[name]) for name in names]
-        steps += [Step(names[0], None, True)]
-        steps += [Step(names[index], -way, clear) for index, way, clear in _take_apart(solids, assembly.spacing)[::-1]]
-    return steps
+    return [step for names in assembly.groups for step in plan_group(assembly, names)]
 
 
-def _take_apart(solids: list[_Solid], spacing: float) -> list[tuple[int, np.ndarray, bool]]:
+def plan_group(assembly: Assembly, names: Sequence[str], up: np.ndarray | None = None) -> list[Step]:
+    """From the first of `names`. With `up`, in the assembly's frame, no piece comes from below, where a table is."""
+    solids = [_Solid(assembly.placements[name]) for name in names]
+    is_allowed = _DIRECTIONS @ (np.zeros(3) if up is None else up) >= 0
+    moves = _take_apart(solids, assembly.spacing, is_allowed)[::-1]
+    return [Step(names[0], None, True), *(Step(names[index], -way, clear) for index, way, clear in moves)]
+
+
+def _take_apart(solids: list[_Solid], spacing: float, is_allowed: np.ndarray) -> list[tuple[int, np.ndarray, bool]]:
     """The pieces but the first, in an order of removal: each one's index, its way out, and whether that is clear."""
     resistance, coincide = _contacts(solids, spacing)
     left = list(range(len(solids)))
     moves = []
     while len(left) > 1:
-        piece, way, hits = _easiest_move(solids, left, resistance, spacing)
+        piece, way, hits = _easiest_move(solids, left, resistance, spacing, is_allowed)
         left.remove(piece)
         moves.append((piece, way, hits == 0 and not coincide[piece, left].any()))
     return moves
@@ -75,15 +79,16 @@ def _contacts(solids: list[_Solid], spacing: float) -> tuple[np.ndarray, np.ndar
 
 
 def _easiest_move(
-    solids: list[_Solid], left: list[int], resistance: np.ndarray, spacing: float
+    solids: list[_Solid], left: list[int], resistance: np.ndarray, spacing: float, is_allowed: np.ndarray
 ) -> tuple[int, np.ndarray, float]:
     """Of the pieces that are `left`, one to take out, its direction, and how many of its probes then hit another."""
     among = resistance[np.ix_(left, left)]
     touching = among.sum(2) > 0
     costs = among.sum(1)
     costs /= costs.mean(1, keepdims=True) + 1e-9
+    costs[:, ~is_allowed] = np.inf
     parts = connected_components(touching, directed=False)[0]
-    best = (left[-1], _DIRECTIONS[0], np.inf)
+    best = (left[-1], _DIRECTIONS[is_allowed][0], np.inf)
     for place in 1 + np.argsort(costs[1:].min(1), kind="stable"):
         rest = np.delete(np.arange(len(left)), place)
         if connected_components(touching[np.ix_(rest, rest)], directed=False)[0] > parts:

@@ -74,11 +74,6 @@ class Assembly:
             counts.append(f"{pinned} pinned")
         return ", ".join([*counts, f"{len(self.groups)} group(s)"])
 
-    def poses_in_place(self) -> dict[str, np.ndarray]:
-        """For fragments that share a frame: motions that build each group round its largest piece, which stays put."""
-        poses = {name: each.pose for name, each in self.placements.items()}
-        return {name: np.linalg.inv(poses[names[0]]) @ poses[name] for names in self.groups for name in names}
-
     def poses_apart(self) -> dict[str, np.ndarray]:
         """Poses that show only what is sure: the first group as it is, and the others in a row beside it."""
         poses: dict[str, np.ndarray] = {}

@@ -33,7 +33,7 @@ def read_true_poses(path: Path) -> dict[str, np.ndarray]:
 def evaluate_pieces(
     bag: Bag, topic: str, truth: Mapping[str, np.ndarray], settings: AssemblyNodeSettings
 ) -> Evaluation:
-    """Solves whenever the pieces change, as the node does."""
+    """Solves whenever the pieces change."""
     assembler, means, drops = Assembler(settings), Means(), Drops()
     solved: list[Fragment] = []
     spacing = 0.0

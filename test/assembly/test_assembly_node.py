@@ -134,15 +134,20 @@ def test_each_fragment_and_its_goal_are_frames(client, puzzle):
     assert goal.header.frame_id == "table" and goal.transform.translation.x == goals[1].position.x
 
 
-def test_it_solves_on_a_change_or_a_trigger_but_not_on_a_repeat(client, puzzle):
+def test_goals_follow_a_move_with_no_new_solve_and_a_trigger_solves(client, puzzle):
+    def solves():
+        return int({each.key: each.value for each in client.next_status().values}["served"])
+
     table = shifted(fragments_table(puzzle), 0.1)
+    first, before = client.solve(table)["goal_poses"].poses, solves()
+    second = client.solve(shifted(table[table["instance"] != 2], 0.003))
+    assert second["goal_poses"].poses[1].position.z == pytest.approx(first[1].position.z + 0.003, abs=1e-5)
+    assert [step["seen_as"] for step in json.loads(second["plan"].data)["plan"] if step["instance"] == 2] == [None]
     client.solve(table)
-    before = len(client.heard["plan"])
-    client.send(shifted(table, 0.001))
-    assert {each.key: each.value for each in client.next_status().values}["served"] == str(before)
+    assert solves() == before
     response = client.call(Trigger, "trigger")
     assert response.success and sorted(json.loads(response.message)["groups"][0]) == [1, 2, 3]
-    client.until(lambda: len(client.heard["plan"]) == before + 1)
+    assert solves() == before + 1
 
 
 def test_a_bad_cloud_is_reported_and_the_node_lives_on(client, puzzle):
@@ -172,6 +177,23 @@ def test_deactivating_clears_the_goals_and_activating_brings_them_back(client, p
     for transition, count in ("deactivate", 0), ("activate", 3):
         assert client.call(ChangeState, "change_state", transition=Transition(label=transition)).success
         client.until(lambda count=count: len(client.heard["goal_poses"][-1].poses) == count)
+
+
+def test_a_table_a_site_and_a_gripper_can_be_set_while_it_runs(client, puzzle):
+    def accepts(**values):
+        parameters = [Parameter(name, value=value).to_parameter_msg() for name, value in values.items()]
+        return all(
+            result.successful for result in client.call(SetParameters, "set_parameters", parameters=parameters).results
+        )
+
+    client.solve(fragments_table(puzzle))
+    assert not accepts(gripper="pliers") and not accepts(build_up=[0.0, 0.0, 0.0])
+    assert accepts(table=[-0.2], build_at=[1.0, 0.0, -0.2], gripper="franka_hand")
+    answer = client.solve(fragments_table(puzzle))
+    plan, model = json.loads(answer["plan"].data), decode_cloud(answer["assembled"])[0]
+    assert plan["table"] == [0, 0, 1, -0.2] and model["z"].min() == pytest.approx(-0.2, abs=0.002)
+    assert all(("grasp" in step or "why_no_grasp" in step) and not step["done"] for step in plan["plan"])
+    assert accepts(gripper="")
 
 
 def test_forbidding_a_join_solves_again_without_it(client):

@@ -1,0 +1,1 @@
+"""Assembly on a table: pieces followed in their own frames, and goals that follow them."""
