@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from ff_ros.geometry.camera import Camera
     from ff_ros.geometry.frame import Frame
     from ff_ros.geometry.imaging.cloud_frame import frame_from_cloud
-    from ff_ros.grasping import GRIPPERS, Grasp, Gripper, plan_grasps
+    from ff_ros.grasping import GRIPPERS, Grasp, Gripper, Placement, SuctionCup, plan_grasps, plan_placements
     from ff_ros.io.files.frames import read_frame
     from ff_ros.pipeline import Pipeline
     from ff_ros.result import Result, SceneObject
@@ -26,10 +26,13 @@ __all__ = [
     "Gripper",
     "InputError",
     "Pipeline",
+    "Placement",
     "Result",
     "SceneObject",
+    "SuctionCup",
     "frame_from_cloud",
     "plan_grasps",
+    "plan_placements",
     "read_frame",
 ]
 
@@ -42,10 +45,13 @@ _HOMES = {
     "Gripper": "grasping",
     "InputError": "errors",
     "Pipeline": "pipeline",
+    "Placement": "grasping",
     "Result": "result",
     "SceneObject": "result",
+    "SuctionCup": "grasping",
     "frame_from_cloud": "geometry.imaging.cloud_frame",
     "plan_grasps": "grasping",
+    "plan_placements": "grasping",
     "read_frame": "io.files.frames",
 }
 

@@ -85,7 +85,7 @@ class PipelineSettings(Group):
         description="where the camera's pose is unknown, how long an object that is out of sight keeps its id, s",
     )
 
-    @field_validator("workspace")
+    @field_validator("workspace", "pick_region", check_fields=False)
     @classmethod
     def _a_box(cls, box: tuple[float, ...]) -> tuple[float, ...]:
         if box and (len(box) != 6 or any(low >= high for low, high in zip(box[:3], box[3:], strict=True))):
@@ -110,7 +110,7 @@ class InputSettings(PipelineSettings):
 
     gripper: str = Field(
         default="",
-        description="to plan grasps for: `franka_hand`, `robotiq_2f_85`, or seven sizes in m; empty plans none",
+        description="to plan grasps for: `franka_hand`, `robotiq_2f_85`, `suction D`, or seven sizes in m",
     )
 
     @field_validator("viewpoint")
@@ -202,7 +202,15 @@ class NodeSettings(StreamSettings):
     moveit_namespace: str = Field(
         default="", description="of move_group; empty takes the node's own namespace and each one around it"
     )
-    padding: float = Field(default=0.005, ge=0, le=0.2, description="around each collision mesh, m")
+    padding: float = Field(
+        default=0.003, ge=0, le=0.2, description="around each collision mesh, and so the least room for the hand, m"
+    )
+    gripper_joint: str = Field(
+        default="", description="the joint in the postures of `~/plan_grasps`; empty takes the preset's usual name"
+    )
+    pick_region: tuple[float, ...] = Field(
+        default=(), description="a box like `workspace`; objects whose centre is outside are obstacles, but no targets"
+    )
 
     _by_camera: dict[str, Any] = PrivateAttr(default_factory=dict)  # values given as `CAMERA.SETTING`
 

@@ -143,7 +143,7 @@ def test_a_collision_envelope_is_light_closed_and_around_the_object(scene, index
     assert trimesh.Trimesh(light.vertices, light.faces).is_volume
     clearance = scene.objects[index].distance(light.sample(3000)[0])
     assert clearance.min() > 0.002
-    assert np.median(clearance) < 0.012
+    assert np.median(clearance) < 0.006
     assert (light.vertices.min(0) < mesh.vertices.min(0)).all()
     assert (light.vertices.max(0) > mesh.vertices.max(0)).all()
 

@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from ff_ros.errors import InputError
 from ff_ros.evaluation.picking import clear
-from ff_ros.grasping import Gripper
+from ff_ros.grasping import GRIPPERS, Gripper, Tool
 from ff_ros.io.files.shapes import SUFFIXES, read_mesh
 from ff_ros.pipeline import Pipeline
 from ff_ros.settings import PipelineSettings
@@ -35,25 +35,27 @@ def picking_figures(
     draw: Callable[[Generator], Item],
     elevations_deg: Sequence[float],
     methods: Sequence[str],
-    gripper: Gripper,
+    gripper: Tool,
     settings: PipelineSettings,
+    place: bool = False,
 ) -> Iterator[dict[str, object]]:
     """A row for each method and elevation, all on the same cells of one kind of layout."""
-    layouts = {seed: lay_out(kind, draw, gripper.opening, np.random.default_rng(seed)) for seed in seeds}
+    opening = (gripper if isinstance(gripper, Gripper) else GRIPPERS["franka_hand"]).opening
+    layouts = {seed: lay_out(kind, draw, opening, np.random.default_rng(seed)) for seed in seeds}
     pipeline = Pipeline(settings, workspace=layouts[seeds[0]].workspace)
     for method, elevation in product(methods, elevations_deg):
         if method != "truth" or elevation == elevations_deg[0]:  # the truth needs no camera
             row = {"layout": kind, "shapes": method, "elevation": None if method == "truth" else elevation}
-            yield {**row, **_counts(layouts, pipeline, gripper, method, elevation)}
+            yield {**row, **_counts(layouts, pipeline, gripper, method, elevation, place)}
 
 
 def _counts(
-    layouts: dict[int, Layout], pipeline: Pipeline, gripper: Gripper, method: str, elevation_deg: float
+    layouts: dict[int, Layout], pipeline: Pipeline, gripper: Tool, method: str, elevation_deg: float, place: bool
 ) -> dict[str, int]:
-    counts = Counter(objects=0, cleared=0, attempts=0, crashed=0, dropped=0)
+    counts = Counter(objects=0, cleared=0, attempts=0, crashed=0, dropped=0, misplaced=0)
     for seed, layout in layouts.items():
         cell = Cell(layout, gripper)
-        attempts = list(clear(cell, pipeline, gripper, method, elevation_deg, np.random.default_rng(seed)))
+        attempts = list(clear(cell, pipeline, gripper, method, elevation_deg, np.random.default_rng(seed), place=place))
         counts.update(attempt.outcome for attempt in attempts if attempt.outcome != "lifted")
         counts.update(objects=len(layout.items), cleared=len(layout.items) - len(cell.present), attempts=len(attempts))
     return dict(counts)

@@ -38,7 +38,7 @@ def scene_by_method(result: Result, method: str) -> Scene:
             bodies.append(doubting_the_unseen(body, view))
         else:
             bodies.append(Body(found.id, seen, _estimated_normals(seen, view.sensor), np.ones(len(seen))))
-    return replace(scene, bodies=bodies)
+    return replace(scene, bodies=bodies, objects=())
 
 
 def grasp_scores(

@@ -14,6 +14,7 @@ from ff_ros.evaluation.later_views import LaterViewScorer
 from ff_ros.evaluation.tally import Latencies
 from ff_ros.evaluation.truth import TrueObject, TruthScorer
 from ff_ros.geometry.transforms import apply
+from ff_ros.grasping import Picks
 from ff_ros.io.bags.bag import bag_messages
 from ff_ros.io.bags.replay import Replay
 from ff_ros.io.bags.writer import Write
@@ -141,7 +142,7 @@ def _write_result(write: Write, result: Result, bundle: Bundle, target_frame: st
     header = sensor if pose is None else bag_messages.header(sensor.stamp, target_frame)
     if header.frame_id != sensor.frame_id and pose is not None:
         write("/tf", bag_messages.transforms(header, {sensor.frame_id: pose}), stamp)
-    answer = Answer(result, None, header, sensor)
+    answer = Answer(Picks(result), header, sensor)
     for name, topic in TOPICS.items():
         if topic.recorded and (message := topic.build(bag_messages, answer)) is not None:
             write(name.replace("~", "/completion"), message, stamp)

@@ -4,36 +4,33 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from ff_ros.geometry.interpolation import sample_volume
 from ff_ros.geometry.mesh import Mesh, mesh_of_field
 from ff_ros.geometry.points import at_most
-from ff_ros.geometry.transforms import apply, rigid
+from ff_ros.geometry.transforms import apply, rigid, unit
 
-CELLS = 13  # along the longest side, which gives one or two thousand triangles
-BORDER_CELLS = 2  # of empty lattice on each side
-SAMPLES = 4000  # on the fine mesh: several for each cell of its surface
-SQUARELY_BEHIND = 0.7  # the cosine within which a point lies behind a face rather than beside it
-LEAST_PADDING = 0.15  # cells
+CELLS = 12  # along the longest side, which gives one or two thousand triangles
+STAND_OFF = 0.9  # cells. From nearer, a triangle could pass over an edge with no vertex drawn onto it
+BORDER_CELLS = 2  # of lattice on each side
+SAMPLES = 6000  # of the fine mesh's faces, and as many of its vertices
+LEAST_PADDING_M = 0.001  # or vertices that are drawn to one corner would coincide
 
 
 def envelope(mesh: Mesh, padding: float) -> Mesh:
-    """A closed mesh that lies around `mesh` by about `padding` metres or more. Hollows stay hollow."""
+    """A closed mesh that lies `padding` metres around `mesh`. It bridges narrow gaps, and wide hollows stay hollow.
+
+    A loose wrapping is drawn tight: each vertex goes towards its nearest point of the mesh, which keeps edges sharp.
+    """
     low, high = mesh.vertices.min(0), mesh.vertices.max(0)
-    cell = ((high - low).max() + 2 * padding) / CELLS
-    shape = np.ceil((high - low + 2 * padding) / cell).astype(int) + 2 * BORDER_CELLS + 1
+    cell = max((high - low).max() / CELLS, padding / STAND_OFF)
+    shape = np.ceil((high - low) / cell).astype(int) + 2 * BORDER_CELLS + 1
     world_from_index = rigid(np.eye(3) * cell, (low + high) / 2 - cell * (shape - 1) / 2)
-    distance = _signed_distance(mesh, apply(world_from_index, np.moveaxis(np.indices(shape), 0, -1)), cell)
-    # Coarse cells cut corners, so the level is raised until the outermost vertex is inside.
-    outermost = sample_volume(distance, np.linalg.inv(world_from_index), at_most(mesh.vertices, 20_000)).max()
-    level = outermost + max(padding, LEAST_PADDING * cell)
-    return mesh_of_field((level - distance) / np.float32(cell)).transformed(world_from_index)
+    points = np.concatenate([mesh.sample(SAMPLES)[0], at_most(mesh.vertices, SAMPLES)])
+    tree = cKDTree(points, balanced_tree=False, compact_nodes=False)
 
-
-def _signed_distance(mesh: Mesh, lattice: np.ndarray, cell: float) -> np.ndarray:
-    """Metres from each point of an (x, y, z, 3) lattice to the mesh, negative inside."""
-    points, normals = mesh.sample(SAMPLES)
-    distance, nearest = cKDTree(points).query(lattice)
-    # Only a thick body has lattice points inside it, and there the nearest face's normal can be believed.
-    behind = np.einsum("...i,...i", lattice - points[nearest], normals[nearest]) < -SQUARELY_BEHIND * distance
-    enclosed = ndimage.binary_fill_holes(distance < cell)
-    return np.where(behind & enclosed, -distance, distance).astype(np.float32)
+    lattice = apply(world_from_index, np.moveaxis(np.indices(shape), 0, -1))
+    distance = tree.query(lattice, distance_upper_bound=BORDER_CELLS * cell)[0] / cell
+    field = STAND_OFF - distance.clip(max=BORDER_CELLS)
+    field[ndimage.binary_fill_holes(field > 0) & (field <= 0)] = 1
+    loose = mesh_of_field(field).transformed(world_from_index)
+    nearest = points[tree.query(loose.vertices)[1]]
+    return Mesh(nearest + max(padding, LEAST_PADDING_M) * unit(loose.vertices - nearest), loose.faces)

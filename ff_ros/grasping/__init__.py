@@ -1,6 +1,20 @@
-"""Grasps for a parallel gripper, on completed shapes. docs/grasping.md describes the method."""
+"""Grasps and placements, on completed shapes. docs/grasping.md describes the methods."""
 
-from ff_ros.grasping.gripper import GRIPPERS, Gripper, gripper_of
-from ff_ros.grasping.planner import Grasp, plan_grasps
+from ff_ros.grasping.grasp import Grasp
+from ff_ros.grasping.gripper import GRIPPERS, Gripper, SuctionCup, Tool, fingers_of, gripper_of
+from ff_ros.grasping.picks import Picks, plan_grasps
+from ff_ros.grasping.placing.planner import Placement, plan_placements
 
-__all__ = ["GRIPPERS", "Grasp", "Gripper", "gripper_of", "plan_grasps"]
+__all__ = [
+    "GRIPPERS",
+    "Grasp",
+    "Gripper",
+    "Picks",
+    "Placement",
+    "SuctionCup",
+    "Tool",
+    "fingers_of",
+    "gripper_of",
+    "plan_grasps",
+    "plan_placements",
+]

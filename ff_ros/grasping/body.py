@@ -30,6 +30,7 @@ class Body:
     normals: np.ndarray  # (n, 3), outward
     confidence: np.ndarray  # (n,) from 0 to 1, which only a measured point has
     samples: tuple["Body", ...] = ()  # other plausible shapes
+    by_sight: np.ndarray | None = None  # (n,) the confidence that the camera's view alone allows
 
     @cached_property
     def _sphere(self) -> tuple[Vector, float]:
@@ -48,6 +49,11 @@ class Body:
     def padded(self) -> np.ndarray:
         """The points, moved outward as far as the true surface may well lie."""
         return self.points + DOUBT_M * (1 - self.confidence[:, None]) * self.normals
+
+    def at_a_pinch(self, clearance: float) -> "Body":
+        """For a tight fit: sides that the outline bounds are believed, and the clearance covers other doubt too."""
+        confidence = self.confidence if self.by_sight is None else self.by_sight
+        return replace(self, confidence=np.minimum(confidence + clearance / DOUBT_M, 1))
 
     @cached_property
     def tree(self) -> cKDTree:
@@ -87,8 +93,8 @@ def doubting_the_unseen(body: Body, view: View) -> Body:
     points, normals, confidence = (
         np.ascontiguousarray(each, float) for each in (body.points, body.normals, body.confidence)
     )
-    doubted = _doubted(points, normals, confidence, tuple(view.sensor), view.projection, view.depth)
-    return replace(body, confidence=doubted)
+    by_sight = _by_sight(points, normals, confidence, tuple(view.sensor), view.projection, view.depth)
+    return replace(body, confidence=np.minimum(confidence, by_sight), by_sight=by_sight)
 
 
 def neighbours_together(points: np.ndarray) -> np.ndarray:
@@ -110,7 +116,7 @@ def sphere_around(rows: np.ndarray, start: int, end: int) -> tuple[Vector, float
 
 
 @compiled
-def _doubted(
+def _by_sight(
     points: np.ndarray,
     normals: np.ndarray,
     confidence: np.ndarray,
@@ -118,13 +124,13 @@ def _doubted(
     projection: np.ndarray,
     depth: np.ndarray,
 ) -> np.ndarray:
-    doubted, to_pixels = confidence.copy(), read_rigid(projection, 0)
+    doubted, to_pixels = np.ones(len(points)), read_rigid(projection, 0)
     for n in range(len(points)):
         point, normal = read(points, n, 0), read(normals, n, 0)
         sight = minus(point, sensor)
         facing_away = dot(normal, sight) / math.sqrt(dot(sight, sight))
         if confidence[n] < 1:
-            doubted[n] = min(confidence[n], max((BACK - facing_away) / (BACK - SIDE), 0))
+            doubted[n] = min(max((BACK - facing_away) / (BACK - SIDE), 0), 1)
         if abs(facing_away) < BACK and value_at(depth, projected(to_pixels, plus(point, normal, LOST_EDGE_M))) == 0:
             doubted[n] = min(doubted[n], 1 - LOST_EDGE_M / DOUBT_M)
     return doubted

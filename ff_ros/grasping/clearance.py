@@ -26,11 +26,11 @@ from ff_ros.geometry.vectors import (
     write,
 )
 from ff_ros.grasping.body import sphere_around
-from ff_ros.grasping.gripper import Gripper
+from ff_ros.grasping.gripper import Tool
 from ff_ros.grasping.view import Shadows, projected, value_at
 
 APPROACH_M = 0.1  # the hand comes straight along z from this far
-LEAST_CLEARANCE_M = 0.003
+LEAST_CLEARANCE_M = 0.003  # also the default `padding`
 AMPLE_CLEARANCE_M = 0.015  # more is not measured
 EDGE_SPACING_M = 0.005  # between the points on the hand's edges that are looked up in the image
 BLOCK = 32  # consecutive points, which lie near each other
@@ -54,7 +54,7 @@ class Blocks(NamedTuple):
 
 
 @cache
-def swept_boxes(gripper: Gripper) -> np.ndarray:
+def swept_boxes(gripper: Tool) -> np.ndarray:
     """(boxes, 2, 3): the low and high corner of the space that each part of the open hand passes through."""
     corners = np.array([box.pose[:3, 3] + np.outer((-0.5, 0.5), box.size) for box in gripper.boxes()])
     corners[:, 0, 2] -= APPROACH_M
@@ -62,9 +62,9 @@ def swept_boxes(gripper: Gripper) -> np.ndarray:
 
 
 @cache
-def hand_of(gripper: Gripper, least_clearance: float) -> Hand:
+def hand_of(gripper: Tool, least_clearance: float) -> Hand:
     boxes = swept_boxes(gripper)
-    gap = gripper.finger[0] / 2, gripper.opening / 2, gripper.finger[2]
+    gap = gripper.gap
     corners = np.concatenate([boxes, [[np.negative(gap), (gap[0], gap[1], 0)]]])
     solids = np.hstack([corners.mean(1), (corners[:, 1] - corners[:, 0]) / 2])
     edges = np.concatenate([_edge_points(low - least_clearance, high + least_clearance) for low, high in boxes])
@@ -84,11 +84,11 @@ def box_rows(boxes: Sequence[Box]) -> np.ndarray:
     return np.array([[*box.pose[:3].T, box.size / 2] for box in boxes], float).reshape(-1, 15)
 
 
-def above_planes(poses: np.ndarray, gripper: Gripper, planes: Sequence[Plane]) -> np.ndarray:
-    """(n,) the height of the hand's lowest corner over the planes, at most AMPLE_CLEARANCE_M."""
+def above_planes(poses: np.ndarray, gripper: Tool, planes: Sequence[Plane]) -> np.ndarray:
+    """(n,) the height of the hand's lowest corner over the planes."""
     corners = swept_boxes(gripper)
     middles, halves = corners.mean(1), (corners[:, 1] - corners[:, 0]) / 2
-    heights = np.full(len(poses), AMPLE_CLEARANCE_M)
+    heights = np.full(len(poses), np.inf)
     for plane in planes:
         normals = plane.normal @ poses[:, :3, :3]
         lowest = (normals @ middles.T - np.abs(normals) @ halves.T).min(1)
@@ -128,7 +128,7 @@ def clearance_of(grasp_from_world: Rigid, blocks: Blocks, hand: Hand, is_obstacl
     """From the points to the hand; or 0, and the row of one that is too near. No obstacle may lie in the gap either."""
     points, spheres = blocks
     boxes, gap, needed = hand.boxes, hand.gap, hand.least_clearance
-    least = AMPLE_CLEARANCE_M
+    least = max(AMPLE_CLEARANCE_M, needed)
     for block in range(len(spheres)):
         centre, radius = move(grasp_from_world, read(spheres, block, 0)), spheres[block, 3]
         may_be_inside = is_obstacle and to_gap(centre, gap) - radius < needed

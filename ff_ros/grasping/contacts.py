@@ -50,8 +50,11 @@ def _contact(between: np.ndarray, side: int) -> tuple[float, float, float, tuple
 
 
 @compiled
-def contacts(between: np.ndarray) -> tuple[float, float, float, float]:
-    """The middle of the two contacts along y, their distance, the friction angle that they need, and confidence."""
+def contacts(between: np.ndarray) -> tuple[tuple[float, float], float, float, float]:
+    """The middle of the two contacts along y, their distance, the friction angle that they need, and confidence.
+
+    The middle is given twice: as best guessed, and with the room for doubt on each side.
+    """
     low, left_facing, left_confidence, left = _contact(between, -1)
     high, right_facing, right_confidence, right = _contact(between, 1)
     slope = math.acos(min(left_facing, right_facing, 1.0))
@@ -60,4 +63,5 @@ def contacts(between: np.ndarray) -> tuple[float, float, float, float]:
     apart_z = max(left[2] - right[3], right[2] - left[3], 0.0)
     skew = math.atan2(math.hypot(apart_x, apart_z), high - low)
     padding = DOUBT_M * (2 - left_confidence - right_confidence)
-    return (low + high) / 2, max(high - low - padding, 0.0), max(slope, skew), min(left_confidence, right_confidence)
+    middles = (low + high + DOUBT_M * (right_confidence - left_confidence)) / 2, (low + high) / 2
+    return middles, max(high - low - padding, 0.0), max(slope, skew), min(left_confidence, right_confidence)

@@ -12,8 +12,9 @@ from ff_ros.geometry.plane import Plane
 from ff_ros.geometry.points import at_most, thin
 from ff_ros.geometry.transforms import apply
 from ff_ros.grasping.body import OBSTACLE_SPACING_M, Body, body_of_object, doubting_the_unseen, neighbours_together
-from ff_ros.grasping.view import FRINGE_M, NO_SHADOWS, Shadows, View, view_of
-from ff_ros.result import Result
+from ff_ros.grasping.clearance import LEAST_CLEARANCE_M
+from ff_ros.grasping.view import FRINGE_M, NO_SHADOWS, Shadows, View, up_of, view_of
+from ff_ros.result import Result, SceneObject
 
 BELOW_SUPPORT_M = 0.02  # a body that reaches farther below a plane does not rest on it
 RESTS_WITHIN_M = 0.012
@@ -29,6 +30,11 @@ class Obstacles:
     planes: list[Plane]  # the hand stays above these
     boxes: list[Box]
     shadows: Shadows = NO_SHADOWS
+    clearance: float = LEAST_CLEARANCE_M
+
+    def only(self, points: np.ndarray) -> "Obstacles":
+        """These points in place of all that it has."""
+        return Obstacles(points, np.zeros((0, 3)), [], [], NO_SHADOWS, self.clearance)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,14 +45,14 @@ class Scene:
     view: View | None = None  # gives the background, and the space that was not seen
     slabs: Sequence[Box] = ()  # of all supports, with z up
     remembered: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))  # walls that any camera has seen
+    objects: Sequence[SceneObject] = ()  # whose collision meshes a motion planner is given
+    padding: float = LEAST_CLEARANCE_M  # of those meshes
     _backgrounds: dict[tuple, tuple[np.ndarray, Shadows]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def up(self) -> np.ndarray:
-        """The hand prefers to approach against this direction. With no support, that is along the line of sight."""
-        if self.support:
-            return self.support.normal
-        return np.array([0.0, 0, 1]) if self.view is None else -self.view.world_from_optical[:3, 2]
+        """The hand prefers to approach against this direction."""
+        return up_of(self.support, self.view)
 
     def obstacles_around(self, body: Body, reach: float) -> Obstacles:
         """Within `reach` metres of the body."""
@@ -60,7 +66,9 @@ class Scene:
         points = np.concatenate([background[~is_fringe & (distances < body.radius + reach)], *others])
         boxes = [*self.boxes, *(slab for slab in self.slabs if _is_over(slab, planes))]
         boxes = [box for box in boxes if _distance_to(box, body.centre) < body.radius + reach]
-        return Obstacles(points, background[is_fringe], planes, boxes, shadows)
+        if self.view:
+            shadows = self.view.with_others_than(body.id, shadows)
+        return Obstacles(points, background[is_fringe], planes, boxes, shadows, max(self.padding, LEAST_CLEARANCE_M))
 
     def is_covered(self, body: Body) -> bool:
         """Whether another body rests on this one."""
@@ -93,17 +101,18 @@ class Scene:
         return self._backgrounds[key]
 
     def _near(self, body: Body, reach: float) -> list[Body]:
-        others = [each for each in self.bodies if each is not body]
+        others = [each for each in self.bodies if each.id != body.id]
         return [each for each in others if math.dist(each.centre, body.centre) < each.radius + body.radius + reach]
 
 
-def scene_of(result: Result) -> Scene:
+def scene_of(result: Result, padding: float = LEAST_CLEARANCE_M, view: View | None = None) -> Scene:
     """Objects that are out of sight are among its bodies too."""
-    view = view_of(result)
+    view = view or view_of(result)
     bodies = [doubting_the_unseen(body_of_object(each), view) for each in result.objects]
     bodies += map(body_of_object, result.hidden)
     slabs = [each.slab for each in result.supports]
-    return Scene(bodies, result.support, result.unknown, view, slabs, result.surroundings)
+    objects = result.objects + result.hidden
+    return Scene(bodies, result.support, result.unknown, view, slabs, result.surroundings, objects, padding)
 
 
 def _top_of(slab: Box) -> Plane:

@@ -9,7 +9,6 @@ from ff_ros.geometry.points import at_most
 from ff_ros.geometry.vectors import compiled, inverse, minus, read, read_rigid, write
 from ff_ros.grasping.body import Body
 from ff_ros.grasping.clearance import (
-    LEAST_CLEARANCE_M,
     Blocks,
     Hand,
     above_planes,
@@ -22,7 +21,7 @@ from ff_ros.grasping.clearance import (
     touches_any,
 )
 from ff_ros.grasping.contacts import between_fingers, contacts
-from ff_ros.grasping.gripper import Gripper
+from ff_ros.grasping.gripper import Gripper, Tool
 from ff_ros.grasping.scene import Obstacles
 from ff_ros.grasping.view import Shadows
 
@@ -64,7 +63,7 @@ def try_poses(
         in_blocks(np.asarray(each, float)) for each in (rows, obstacles.points, obstacles.fringe)
     )
     around = _Around(points, fringe, box_rows(obstacles.boxes), obstacles.shadows)
-    hand = hand_of(gripper, LEAST_CLEARANCE_M if planning else 1e-6)
+    hand = hand_of(gripper, obstacles.clearance if planning else 1e-6)
     first_look = at_most(surface.rows, FIRST_LOOK)
     index, table = _try_poses(np.ascontiguousarray(poses), surface, first_look, around, hand, most, planning)
     poses = poses[index]
@@ -73,6 +72,26 @@ def try_poses(
     fits = clearance >= hand.least_clearance
     width, angle, confidence = table[fits][:, [WIDTH, ANGLE, CONFIDENCE]].T
     return Trials(index[fits], poses[fits], width, angle, confidence, clearance[fits])
+
+
+def has_room(poses: np.ndarray, gripper: Tool, obstacles: Obstacles) -> np.ndarray:
+    """(n,) whether the open hand and its approach keep clear of the obstacles, whatever it would hold."""
+    hand, points = hand_of(gripper, obstacles.clearance), in_blocks(np.ascontiguousarray(obstacles.points, float))
+    is_above = above_planes(poses, gripper, obstacles.planes) >= obstacles.clearance
+    return is_above & _has_room(np.ascontiguousarray(poses), points, box_rows(obstacles.boxes), obstacles.shadows, hand)
+
+
+@compiled
+def _has_room(poses: np.ndarray, points: Blocks, boxes: np.ndarray, shadows: Shadows, hand: Hand) -> np.ndarray:
+    fits = np.zeros(len(poses), np.bool_)
+    for n in range(len(poses)):
+        pose = inverse(read_rigid(poses, n))
+        fits[n] = not (
+            enters_box(pose, hand.solids, boxes, hand.least_clearance)
+            or clearance_of(pose, points, hand, False)[0] == 0
+            or enters_shadow(inverse(pose), hand, shadows)
+        )
+    return fits
 
 
 @compiled
@@ -95,13 +114,17 @@ def _try_poses(
             continue
 
         pinched += 1
-        middle, width, angle, confidence = contacts(between[: between_fingers(pose, surface, hand.gap, between)])
+        middles, width, angle, confidence = contacts(between[: between_fingers(pose, surface, hand.gap, between)])
         if angle > FRICTION_ANGLE:
             continue
-        shift = middle if centre else 0.0
-        pose = pose[0], pose[1], pose[2], minus(pose[3], (0.0, shift, 0.0))
-
-        clearance = clearance_of(pose, surface, hand, False)[0]
+        # Fingers push an object to their middle, so they are centred on the best guess wherever the doubt allows.
+        origin = pose[3]
+        for middle in middles:
+            shift = middle if centre else 0.0
+            pose = pose[0], pose[1], pose[2], minus(origin, (0.0, shift, 0.0))
+            clearance = clearance_of(pose, surface, hand, False)[0]
+            if clearance > 0:
+                break
         if clearance == 0 or enters_box(pose, solids, regions, room):
             continue
         to_obstacles, obstacle = clearance_of(pose, around.points, hand, True)

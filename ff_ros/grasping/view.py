@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from ff_ros.geometry.camera import Camera, depth_tolerance
 from ff_ros.geometry.imaging.working_frame import working_step
@@ -24,7 +25,7 @@ FAR_M = 1e6  # stands for infinity, which compiled loops do not allow for
 
 
 class Shadows(NamedTuple):
-    """The space that the background hides from the camera, where anything may be."""
+    """The space that is hidden from the camera, where anything may be."""
 
     projection: np.ndarray  # as `View.projection`
     seen_free_to: np.ndarray  # an image of the depth at which that space begins, or FAR_M
@@ -63,6 +64,15 @@ class View:
         fringe, reach = round(FRINGE_M / self.pixel_m), round(HOLE_REACH_M / self.pixel_m)
         return points, Shadows(self.projection, _seen_free_to(self.depth, self.ids, rows, columns, fringe, reach))
 
+    def with_others_than(self, body_id: int, shadows: Shadows) -> Shadows:
+        """With what the other bodies hide, but for a margin along their outlines in which nothing could stand unseen.
+
+        What the body itself hides stays open, or no finger could pass behind it.
+        """
+        is_other = (self.ids > 0) & (self.ids != body_id) & (self.depth > 0)
+        could_hide = ndimage.minimum_filter(is_other, 2 * round(FRINGE_M / self.pixel_m) + 1)
+        return Shadows(self.projection, np.where(could_hide, self.depth, shadows.seen_free_to).astype(np.float32))
+
     def risk(self, points: np.ndarray) -> np.ndarray:
         """From 0 to 1 for points (..., 3): anything may lie behind the robot, and something behind a body."""
         optical = apply(inverted(self.world_from_optical), points)
@@ -77,6 +87,13 @@ class View:
         across = optical.normal[0] * (np.arange(camera.width) - camera.cx) / camera.fx
         down = optical.normal[1] * (np.arange(camera.height) - camera.cy) / camera.fy + optical.normal[2]
         return (across.astype(np.float32) + down.astype(np.float32)[:, None]) * self.depth - np.float32(optical.offset)
+
+
+def up_of(support: Plane | None, view: View | None) -> np.ndarray:
+    """With no support, that is along the line of sight."""
+    if support:
+        return support.normal
+    return np.array([0.0, 0, 1]) if view is None else -view.world_from_optical[:3, 2]
 
 
 def view_of(result: Result) -> View:

@@ -16,7 +16,7 @@ from ff_ros.geometry.imaging.flying_pixels import without_flying_pixels
 from ff_ros.geometry.imaging.gaps import without_gaps
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.transforms import look_at, shift, turn_about_z
-from ff_ros.io.ros.outputs.target import choose_target
+from ff_ros.grasping import Picks
 from ff_ros.simulation.objects.meshes import shape_of_mesh
 from ff_ros.simulation.objects.parts import ALONG, Part, rod
 from ff_ros.simulation.objects.shapes import shape_of_parts
@@ -147,7 +147,7 @@ def test_a_few_specks_are_an_obstacle_of_what_was_measured_and_no_target(pipelin
     (found,) = result.objects
     assert not found.is_completed
     assert cKDTree(result.views[found.id].points).query(found.mesh.vertices)[0].max() < 0.01
-    assert choose_target(result, 0, found.id) is None
+    assert Picks(result).next_target(found.id) is None
     assert plan_grasps(result, GRIPPERS["franka_hand"]) == []
     assert pipeline.complete(frame).objects[0].is_completed
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import trimesh
 
-from ff_ros import GRIPPERS
+from ff_ros import GRIPPERS, SuctionCup
 from ff_ros.cli.main import main
 from ff_ros.evaluation.grasping import grasp_scores
 from ff_ros.geometry.box import Box
@@ -31,14 +31,15 @@ def test_the_physics_tells_a_good_grasp_from_bad_ones(tips, outcome):
     assert cell.present == ([] if outcome == "lifted" else [0])
 
 
-def test_a_table_is_cleared_from_depth_alone(tmp_path):
+@pytest.mark.parametrize("task", [["--elevations", "30"], ["--elevations", "70", "--place"]])
+def test_a_table_is_cleared_from_depth_alone(tmp_path, task):
     pytest.importorskip("mujoco", reason="needs mujoco")
     trimesh.creation.box((0.05, 0.12, 0.08)).export(tmp_path / "box.stl")
     trimesh.creation.cylinder(0.03, 0.1).export(tmp_path / "can.ply")
-    flags = ["--scenes", "1", "--layouts", "table", "--elevations", "30", "--shapes", "completed"]
+    flags = ["--scenes", "1", "--layouts", "table", "--shapes", "completed", *task]
     assert main(["bench", "pick", "--meshes", str(tmp_path), *flags, "--json", str(tmp_path / "figures.json")]) == 0
     (row,) = json.loads((tmp_path / "figures.json").read_text())
-    assert (row["cleared"], row["crashed"]) == (6, 0)
+    assert (row["cleared"], row["crashed"], row["misplaced"]) == (6, 0, 0)
 
 
 def test_grasps_hold_on_the_truth_more_often_with_completion(pipeline, frame, scene):
@@ -75,3 +76,11 @@ def test_a_box_is_wound_outward():
     pose = rigid(DOWN, (1, 2, 3))
     mesh = mesh_of_box(Box(pose, np.array([1.0, 2, 3])))
     assert trimesh.Trimesh(apply(np.linalg.inv(pose), mesh.vertices), mesh.faces).volume == pytest.approx(6)
+
+
+@pytest.mark.parametrize(("x", "outcome"), [(0, "lifted"), (0.02, "dropped")])
+def test_a_cup_holds_on_a_face_and_not_over_its_edge(x, outcome):
+    pytest.importorskip("mujoco", reason="needs mujoco")
+    cube = Item(mesh_of_box(Box(np.eye(4), np.full(3, 0.05))))
+    cell = Cell(Layout([cube], [rigid(np.eye(3), (0, 0, 0.025))], [], ()), SuctionCup(0.02))
+    assert cell.pick(rigid(DOWN, (x, 0, 0.05))) == outcome

@@ -31,7 +31,7 @@ def test_only_an_attached_object_of_this_run_is_held(frame):
     mirror.changes({"object_1": Obstacle(Box(np.eye(4), np.ones(3)))}, frame)
     mirror.hear_diff({}, removed=links, attached=links)
     assert mirror.holders(links) == {1: "hand"}
-    mirror.hear_diff({}, detached=["ff_object_1"])
+    mirror.hear_whole({}, attached=[])
     assert mirror.holders(links) == {}
 
 

@@ -49,8 +49,8 @@ TWO = {"a": cube(0), "b": cube(0.2)}
 
 
 def test_only_changes_are_sent_and_a_move_carries_no_shape(mirror, away):
-    assert told(mirror, TWO | {"a": cube(0.001)}, away) == []
-    assert told(mirror, TWO | {"a": cube(0.0025)}, away) == [("MOVE", "ours_a")]  # small steps add up
+    assert told(mirror, TWO | {"a": cube(0.0003)}, away) == []
+    assert told(mirror, TWO | {"a": cube(0.0006)}, away) == [("MOVE", "ours_a")]  # small steps add up
     assert told(mirror, {"b": cube(0.2, size=0.15), "c": cube(1)}, away) == [
         ("ADD", "ours_b"),
         ("ADD", "ours_c"),
@@ -87,15 +87,24 @@ def test_only_the_held_object_is_left_alone(mirror, away):
     assert told(mirror, {}, away) == [("REMOVE", "ours_b")]
 
 
-def test_a_twin_of_the_held_object_is_removed(mirror, away):
-    mirror.hear_whole({"ours_a": None, "ours_b": None}, attached=["ours_a"])
-    assert told(mirror, TWO, away) == [("REMOVE", "ours_a")]
+def test_a_twin_of_the_held_object_is_neither_taken_for_a_detach_nor_removed(mirror, away):
+    mirror.hear_diff({}, attached=["ours_a"])
+    mirror.hear_diff({"ours_a": cube(0)})
+    assert mirror.is_twin("ours_a")
+    assert told(mirror, TWO, away) == []  # a REMOVE would erase its allowed collisions
+
+
+def test_a_pose_or_a_shape_that_moveit_has_wrong_is_mended(mirror, away):
+    mirror.hear_whole({"ours_a": cube(0), "ours_b": cube(0.2)}, attached=[])
+    assert told(mirror, TWO, away) == []
+    mirror.hear_whole({"ours_a": cube(0.05), "ours_b": cube(0.2, size=0.08)}, attached=[])
+    assert told(mirror, TWO, away) == [("MOVE", "ours_a"), ("ADD", "ours_b")]
 
 
 @pytest.mark.parametrize("believed", [{}, {"a": cube(0, in_sight=False)}])
 def test_an_object_put_down_out_of_sight_stays_where_the_robot_left_it(mirror, away, believed):
     mirror.hear_diff({}, attached=["ours_a"])
-    mirror.hear_diff({"ours_a": cube(2)}, detached=["ours_a"])
+    mirror.hear_whole({"ours_a": cube(2), "ours_b": None}, attached=[])
     assert told(mirror, {"b": TWO["b"]} | believed, away) == []
     assert told(mirror, TWO | {"a": cube(2.01)}, away) == [("ADD", "ours_a")]
 

@@ -9,7 +9,7 @@ import numpy as np
 from ff_ros.completion.cloud import Cloud
 from ff_ros.geometry.box import Box
 from ff_ros.geometry.mesh import Mesh
-from ff_ros.grasping import Grasp, Gripper, plan_grasps
+from ff_ros.grasping import Grasp, Tool, plan_grasps
 from ff_ros.io.checks import result_notes
 from ff_ros.io.files.owned import writing_folder
 from ff_ros.io.files.scene_picture import outlines_of_best, pictured_objects, save_scene_picture, up_of
@@ -23,7 +23,7 @@ from ff_ros.settings import InputSettings, PipelineSettings
 FORMAT_VERSION = 1
 
 
-def write_result(folder: Path, result: Result, settings: PipelineSettings, gripper: Gripper | None = None) -> None:
+def write_result(folder: Path, result: Result, settings: PipelineSettings, gripper: Tool | None = None) -> None:
     """Everything is in the sensor's frame, grasps too if there is a `gripper`."""
     pose = result.frame.world_from_sensor
     sensor_from_world = np.eye(4) if pose is None else np.linalg.inv(pose)

@@ -27,7 +27,7 @@ from ff_ros.geometry.imaging.visibility import look_up
 from ff_ros.geometry.mesh import Mesh, mesh_of_field
 from ff_ros.geometry.points import at_most
 from ff_ros.geometry.transforms import apply, axes_about, rigid, unit
-from ff_ros.grasping import Grasp, Gripper
+from ff_ros.grasping import Grasp, SuctionCup, Tool
 from ff_ros.io.files.picture import color_of
 from ff_ros.result import Result, SceneObject
 from ff_ros.runtime.atomic import replacing
@@ -98,8 +98,10 @@ def pictured_cloud(key: int, points: np.ndarray, normals: np.ndarray, measured: 
     return Pictured(key, Mesh(mesh.vertices * cell + low, mesh.faces), points, measured)
 
 
-def outline_of_hand(pose: np.ndarray, gripper: Gripper) -> list[Painted]:
+def outline_of_hand(pose: np.ndarray, gripper: Tool) -> list[Painted]:
     """The open fingers, a bar across their roots, and a stem. The whole hand would hide the object."""
+    if isinstance(gripper, SuctionCup):
+        return [Painted(mesh_of_box(gripper.boxes()[0].transformed(pose)), HAND_COLOR)]
     length, span = gripper.finger[2], gripper.opening + STROKE_M
     strokes = [((0, side * span / 2, -length / 2), (STROKE_M, STROKE_M, length)) for side in (1, -1)]
     strokes += [((0, 0, -length), (STROKE_M, span + STROKE_M, STROKE_M))]
@@ -107,7 +109,7 @@ def outline_of_hand(pose: np.ndarray, gripper: Gripper) -> list[Painted]:
     return [Painted(mesh_of_box(Box(pose @ rigid(np.eye(3), at), np.array(size))), HAND_COLOR) for at, size in strokes]
 
 
-def outlines_of_best(grasps: Sequence[Grasp], gripper: Gripper) -> list[Painted]:
+def outlines_of_best(grasps: Sequence[Grasp], gripper: Tool) -> list[Painted]:
     """Of each object's best grasp."""
     best = {grasp.object_id: grasp for grasp in reversed(grasps)}
     return [stroke for grasp in best.values() for stroke in outline_of_hand(grasp.pose, gripper)]

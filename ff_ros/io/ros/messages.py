@@ -13,7 +13,15 @@ from ff_ros.geometry.transforms import to_xyzw
 from ff_ros.io.ros.clouds import DATATYPES
 
 ENCODINGS = {"<u2": "16UC1", "<f4": "32FC1", "|u1": "mono8"}
-MARKER_TYPES = {"ARROW": 0, "CUBE": 1, "SPHERE": 2, "CYLINDER": 3, "LINE_LIST": 5, "TEXT_VIEW_FACING": 9}
+MARKER_TYPES = {
+    "ARROW": 0,
+    "CUBE": 1,
+    "SPHERE": 2,
+    "CYLINDER": 3,
+    "LINE_LIST": 5,
+    "TEXT_VIEW_FACING": 9,
+    "TRIANGLE_LIST": 11,
+}
 DELETE_ALL_MARKERS = 3
 LITTLE_ENDIAN_CDR = b"\x00\x01\x00\x00"
 

@@ -10,7 +10,7 @@ from ff_ros.assembly import Assembler
 from ff_ros.assembly.robot.workbench import Status, Workbench
 from ff_ros.assembly.settings import AssemblyNodeSettings
 from ff_ros.errors import InputError
-from ff_ros.grasping import gripper_of
+from ff_ros.grasping import fingers_of
 from ff_ros.io.fragments import fragments_of_cloud
 from ff_ros.io.ros.clouds import decode_cloud
 from ff_ros.io.ros.roles import CLOUD
@@ -30,7 +30,7 @@ class AssemblyNode(ServingNode):
 
     def check(self, settings: AssemblyNodeSettings) -> None:
         if settings.gripper:
-            gripper_of(settings.gripper)
+            fingers_of(settings.gripper)
 
     def set_up(self) -> None:
         self._results = AssemblyOutputs(self)
@@ -73,7 +73,7 @@ class AssemblyNode(ServingNode):
                 self._workbench, self._frame_id = Workbench(self._assembler), message.header.frame_id
             status = self._workbench.update(fragments, settings, afresh=bool(calls))
             holds = (
-                self._grasps.update(status, gripper_of(settings.gripper), settings.min_change)
+                self._grasps.update(status, fingers_of(settings.gripper), settings.min_change)
                 if settings.gripper
                 else {}
             )

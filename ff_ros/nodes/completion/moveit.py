@@ -15,12 +15,14 @@ from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.transform_tree import MissingTransform, TransformTree
 from ff_ros.geometry.transforms import from_xyzw
+from ff_ros.grasping.collision import SAME_PLACE_M
 from ff_ros.io.ros.outputs.obstacles import Obstacle
 from ff_ros.io.ros.outputs.planning_scene import Change, SceneMirror
 from ff_ros.nodes.messages import make, message_class, messages
 from ff_ros.nodes.serving import ServingNode
 
 OBJECT, SCENE = "moveit_msgs/msg/CollisionObject", "moveit_msgs/msg/PlanningScene"
+ATTACHED = "moveit_msgs/msg/AttachedCollisionObject"
 QUEUE = 1000  # a frame's changes go out in one burst
 ASK_EVERY_S = 1.0  # monitored_planning_scene is not latched, so what it said before we listened must be asked for
 ANSWER_WITHIN_S = 3.0
@@ -42,6 +44,9 @@ class MoveGroup:
         self._as_diff = node.settings.moveit == "scene"
         topic, kind = ("planning_scene", SCENE) if self._as_diff else ("collision_object", OBJECT)
         self._output = node.advertise(namespace + topic, kind, QUEUE)
+        self._attachments = None
+        if not self._as_diff:
+            self._attachments = node.advertise(f"{namespace}attached_collision_object", ATTACHED, QUEUE)
         self._listeners = 0
         node.listen(f"{namespace}monitored_planning_scene", [SCENE], self._hear, depth=100, reliability="auto")
 
@@ -51,10 +56,17 @@ class MoveGroup:
         self._asked_at = -np.inf
         self._has_heard = False
         self._sent_at: dict[str, float] = {}  # each id's last ADD or REMOVE
+        self._changed_at: dict[str, float] = {}  # each id's last change of any kind, until an answer has shown it
+        self._planning_frame = ""
+        self._compared_from = np.eye(4)  # where that frame was when poses were last compared
 
     @property
     def is_listening(self) -> bool:
         return self._output.listeners > 0
+
+    @property
+    def _is_unanswered(self) -> bool:
+        return self._question is not None and not self._question.done()
 
     def update(self, world: Callable[[], dict[str, Obstacle]], frame: Frame, header: Any) -> None:
         """Send what has changed. `world` is called only if someone listens."""
@@ -75,28 +87,37 @@ class MoveGroup:
                 name: then for name, then in self._sent_at.items() if then > time.monotonic() - 2 * ANSWER_WITHIN_S
             }
             self._sent_at |= {change.name: time.monotonic() for change in changes if change.operation != "MOVE"}
-        self._publish([_collision_object(header, change) for change in changes])
+            self._changed_at |= {change.name: time.monotonic() for change in changes}
+        self._publish([_collision_object(header, change) for change in changes], [])
 
-    def _publish(self, sent: list[Any]) -> None:
-        if self._as_diff and sent:
-            state, changed = make("moveit_msgs/RobotState", is_diff=True), make("moveit_msgs/PlanningSceneWorld")
-            changed.collision_objects = sent
-            sent = [make(SCENE, is_diff=True, robot_state=state, world=changed)]
-        for message in sent:
-            self._output.publish(message)
+    def _publish(self, objects: list[Any], attachments: list[Any]) -> None:
+        if self._attachments:
+            for message in objects:
+                self._output.publish(message)
+            for message in attachments:
+                self._attachments.publish(message)
+        elif objects or attachments:
+            state = make("moveit_msgs/RobotState", is_diff=True, attached_collision_objects=attachments)
+            changed = make("moveit_msgs/PlanningSceneWorld", collision_objects=objects)
+            self._output.publish(make(SCENE, is_diff=True, robot_state=state, world=changed))
 
     def tell(self, news: Callable[[SceneMirror], None]) -> None:
         with self._lock:
             news(self.mirror)
 
     def tick(self) -> None:
-        """Ask for the scene's names once a second, in case a message was lost or move_group has restarted."""
+        """Ask for the scene once a second, in case a message was lost or move_group has restarted.
+
+        Poses come only with all the meshes, so those are asked for only after a change, or if obstacles may have
+        ridden along with the planning frame.
+        """
         waited_s = time.monotonic() - self._asked_at
-        unanswered = self._question is not None and not self._question.done()
+        unanswered = self._is_unanswered
         if waited_s > (ANSWER_WITHIN_S if unanswered else ASK_EVERY_S) and self._client.service_is_ready():
             if unanswered:
                 self._client.remove_pending_request(self._question)
-            self._ask(with_shapes=False)
+            has_moved = not np.allclose(self._from_frame(self._planning_frame), self._compared_from, atol=SAME_PLACE_M)
+            self._ask(with_shapes=has_moved or bool(self._changed_at))
 
     def close(self) -> None:
         self._node.destroy_client(self._client)
@@ -104,7 +125,7 @@ class MoveGroup:
     def _ask(self, with_shapes: bool) -> None:
         request = self._service.Request()
         parts = request.components
-        parts.components = parts.ROBOT_STATE_ATTACHED_OBJECTS
+        parts.components = parts.ROBOT_STATE_ATTACHED_OBJECTS | parts.TRANSFORMS  # which makes MoveIt read TF again
         parts.components |= parts.WORLD_OBJECT_GEOMETRY if with_shapes else parts.WORLD_OBJECT_NAMES
 
         def answered(question: Any) -> None:
@@ -115,10 +136,21 @@ class MoveGroup:
                 self._ask(with_shapes=True)
             else:
                 with self._node.lock:
-                    self._node.guarded(lambda: self._hear(answer.scene, self._asked_at - DELIVERY_S))
+                    self._node.guarded(lambda: self._hear_answer(answer.scene, with_shapes))
 
         self._question, self._asked_at = self._client.call_async(request), time.monotonic()
         self._question.add_done_callback(answered)
+
+    def _hear_answer(self, scene: Any, with_shapes: bool) -> None:
+        true_as_of = self._asked_at - DELIVERY_S
+        self._hear(scene, true_as_of)
+        with self._lock:
+            if with_shapes:
+                self._changed_at = {name: then for name, then in self._changed_at.items() if then > true_as_of}
+                self._compared_from = self._from_frame(self._planning_frame)
+            twins = {found.id for found in scene.world.collision_objects if self.mirror.is_twin(found.id)}
+        # To attach it again takes a twin out of the world. A REMOVE would erase the held object's allowed collisions.
+        self._publish([], [body for body in scene.robot_state.attached_collision_objects if body.object.id in twins])
 
     def _hear(self, scene: Any, true_as_of: float = np.inf) -> None:
         """A scene or a diff. What we sent after `true_as_of`, in monotonic time, may not be in it yet."""
@@ -126,15 +158,18 @@ class MoveGroup:
         held, world = [each.object for each in scene.robot_state.attached_collision_objects], scene.world
         attached = [each.id for each in held if each.operation != remove]
         with self._lock:
+            settled_by = min(true_as_of, time.monotonic() - DELIVERY_S)
+            unsettled = {name for name, then in self._changed_at.items() if then > settled_by}
             present = {
-                each.id: self._obstacle_of(each) if self.mirror.is_stranger(each.id) else None
-                for each in world.collision_objects
-                if each.operation != remove
+                found.id: self._obstacle_of(found) if self.mirror.is_worth_reading(found.id, unsettled) else None
+                for found in world.collision_objects
+                if found.operation != remove
             }
             if scene.is_diff:
                 removed = [each.id for each in world.collision_objects if each.operation == remove]
-                detached = [each.id for each in held if each.operation == remove]
-                self.mirror.hear_diff(present, removed, attached, detached)
+                self.mirror.hear_diff(present, removed, attached)
+                if any(map(self.mirror.is_twin, present)):  # or it was put down, which only a whole scene can tell
+                    self._asked_at = self._asked_at if self._is_unanswered else -np.inf
             else:
                 on_their_way = {name for name, then in self._sent_at.items() if then > true_as_of}
                 self.mirror.hear_whole(present, attached, on_their_way)
@@ -150,11 +185,15 @@ class MoveGroup:
     def _frame(self) -> str:
         return self._node.settings.target_frame
 
+    def _from_frame(self, frame_id: str) -> np.ndarray:
+        with suppress(MissingTransform):  # a virtual joint that TF does not carry is the identity in MoveIt too
+            return self._transforms.lookup(self._frame, frame_id or self._frame, 0.0)
+        return np.eye(4)
+
     def _obstacle_of(self, message: Any) -> Obstacle | None:
         """What `_collision_object` once made, as MoveIt gives it back: in its planning frame."""
-        pose = _matrix(message.pose)
-        with suppress(MissingTransform):  # a virtual joint that TF does not carry is the identity in MoveIt too
-            pose = self._transforms.lookup(self._frame, message.header.frame_id or self._frame, 0.0) @ pose
+        self._planning_frame = message.header.frame_id or self._planning_frame
+        pose = self._from_frame(message.header.frame_id) @ _matrix(message.pose)
         if message.meshes:
             vertices = np.array([(each.x, each.y, each.z) for each in message.meshes[0].vertices]).reshape(-1, 3)
             faces = np.array([each.vertex_indices for each in message.meshes[0].triangles]).reshape(-1, 3)

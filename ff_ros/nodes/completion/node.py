@@ -13,16 +13,17 @@ from std_srvs.srv import SetBool, Trigger
 
 from ff_ros.errors import InputError
 from ff_ros.geometry.frame import Frame
-from ff_ros.grasping import gripper_of, plan_grasps
+from ff_ros.grasping import Picks, gripper_of
 from ff_ros.io.checks import result_notes
 from ff_ros.io.ros.bundle import Bundle
 from ff_ros.io.ros.holds import Holds
 from ff_ros.io.ros.outputs.answer import Answer
 from ff_ros.io.ros.outputs.obstacles import Obstacles
 from ff_ros.io.ros.outputs.planning_scene import SceneMirror
-from ff_ros.io.ros.outputs.target import choose_target
+from ff_ros.io.ros.outputs.target import Targets
 from ff_ros.io.ros.roles import TRANSFORMS
 from ff_ros.nodes.completion.cameras import CameraInput, Cameras, needs_transforms
+from ff_ros.nodes.completion.grasp_planning import offer_grasp_planning
 from ff_ros.nodes.completion.moveit import MoveGroup
 from ff_ros.nodes.completion.prefetch import Prefetcher
 from ff_ros.nodes.completion.results import ResultTopics
@@ -60,7 +61,9 @@ class CompletionNode(ServingNode):
         "camera_timeout",
         "trigger_timeout",
         "padding",
+        "pick_region",
         "gripper",
+        "gripper_joint",
     )
 
     def __init__(self) -> None:
@@ -71,6 +74,7 @@ class CompletionNode(ServingNode):
         self._mirrors: dict[str, SceneMirror] = {}  # by namespace. They outlive a cleanup, as MoveIt's scene does
         self.create_service(SetBool, "~/enable", self._on_enable)
         self.create_service(Trigger, "~/reset", self._on_reset)
+        offer_grasp_planning(self, lambda: self._results.standing if self.active else None)
 
     def check(self, settings: NodeSettings) -> None:
         if settings.prompt.strip():
@@ -84,7 +88,7 @@ class CompletionNode(ServingNode):
         self._pipeline_settings = self.settings
         self._pipeline, self._device_note = checked_pipeline(self._pipeline_settings, live=True)
         self._warm_up()
-        self._target_id = 0
+        self._targets = Targets()
         self._figures: dict[str, object] = {}
         self._obstacles = Obstacles()
 
@@ -103,7 +107,9 @@ class CompletionNode(ServingNode):
         """Compile what the sender will call too, or the first real answers would wait for that."""
         result = warm_up(self._pipeline)
         if self.settings.gripper:
-            plan_grasps(result, gripper_of(self.settings.gripper))
+            picks = Picks(result, gripper_of(self.settings.gripper))
+            for found in result.objects:
+                picks.placements(found)
         if self.settings.moveit != "none":
             Obstacles().of(result, self.settings.padding)
 
@@ -228,27 +234,30 @@ class CompletionNode(ServingNode):
             self.hand_to_sender(partial(move_group.tell, news))
 
     def _answer_of(self, result: Result, bundle: Bundle, settings: NodeSettings) -> Answer:
-        target = choose_target(result, settings.target_id, self._target_id)
-        self._target_id = target.id if target else self._target_id
         gripper = gripper_of(settings.gripper) if settings.gripper else None
         sensor = bundle.message.header
         frame_id = sensor.frame_id if result.frame.world_from_sensor is None else settings.target_frame
-        return Answer(
-            result, target, messages.header(sensor.stamp, frame_id), sensor, bundle.ray_origin, self.prefix, gripper
-        )
+        picks = Picks(result, gripper, settings.padding, settings.pick_region)
+        choose = partial(self._targets.choose, wanted=settings.target_id)
+        held = {*settings.holders, *(key for move_group in self._move_groups for key in move_group.holders)}
+        header = messages.header(sensor.stamp, frame_id)
+        return Answer(picks, header, sensor, bundle.ray_origin, self.prefix, choose, held)
 
     # On the sender.
 
     def _send(self, answer: Answer, calls: list[Call], arrived: float, epoch: int) -> None:
         outcome = False, "publishing failed; see /diagnostics"
         try:
-            if not self._results.send(answer, epoch, keep=bool(calls)):
+            try:  # a robot that acts on a topic must find the obstacles in place
+                if epoch == self._results.epoch and answer.result.frame.world_from_sensor is not None:
+                    world = cache(partial(self._obstacles.of, answer.result, answer.picks.padding))
+                    for move_group in self._move_groups:
+                        move_group.update(world, answer.result.frame, answer.header)
+            finally:
+                is_current = self._results.send(answer, epoch, keep=bool(calls))
+            if not is_current:
                 calls = []  # they wait for a later frame
                 return
-            if answer.result.frame.world_from_sensor is not None:
-                world = cache(partial(self._obstacles.of, answer.result, self.settings.padding))
-                for move_group in self._move_groups:
-                    move_group.update(world, answer.result.frame, answer.header)
             self.served += 1
             self._figures = _figures_of(answer, time.monotonic() - arrived)
             if calls:

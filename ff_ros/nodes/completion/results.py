@@ -18,7 +18,7 @@ class ResultTopics:
         self.epoch = 0  # a result whose frame was taken in an earlier one is void
         self._sent_at = 0.0
         self.why_withdrawn = ""
-        self._standing: Answer | None = None
+        self.standing: Answer | None = None
         self._lock = threading.Lock()  # the sender sends, and the executor withdraws
         self._outputs = {
             name: node.advertise(tf_topic, topic.kind, TF_QUEUE) if name == "/tf" else node.advertise(name, topic.kind)
@@ -30,7 +30,7 @@ class ResultTopics:
         with self._lock:
             if epoch != self.epoch:
                 return False
-            self._standing, self.why_withdrawn = answer, ""
+            self.standing, self.why_withdrawn = answer, ""
             self._publish(answer, keep)
             self._sent_at = time.monotonic()
         return True
@@ -51,7 +51,7 @@ class ResultTopics:
                 self._lock.release()
 
     def _withdraw(self, reason: str) -> None:
-        standing, self._standing = self._standing, None
+        standing, self.standing = self.standing, None
         if standing:
             self.why_withdrawn = f"the last result is withdrawn: {reason}"
             self._publish(standing.withdrawn(), keep=False)

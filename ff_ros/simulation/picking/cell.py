@@ -12,20 +12,23 @@ from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.imaging.drawing import grid_mesh, joined, mesh_of_box
 from ff_ros.geometry.imaging.raster import rasterise
 from ff_ros.geometry.mesh import Mesh
-from ff_ros.geometry.transforms import apply, rigid, to_xyzw
-from ff_ros.grasping import Gripper
+from ff_ros.geometry.transforms import apply, inverted, rigid, shift, to_xyzw
+from ff_ros.grasping import Gripper, Placement, SuctionCup, Tool
 from ff_ros.grasping.clearance import APPROACH_M
+from ff_ros.grasping.suction import BELLOWS_M
 from ff_ros.runtime.pretrained import optional
 from ff_ros.simulation.picking.layouts import Layout
+from ff_ros.simulation.picking.vacuum import holds
 from ff_ros.simulation.sensor import sense
 
-Outcome = Literal["lifted", "dropped", "crashed"]
+Outcome = Literal["lifted", "dropped", "crashed", "misplaced"]
 
 STEP_S = 0.002
 APPROACH_S, CLOSE_S, LIFT_S, HOLD_S = 0.3, 0.5, 0.7, 0.3
 SETTLE_S, LONGEST_SETTLING_S = 0.25, 8.0
 AT_REST_M = 0.0005  # of movement in SETTLE_S
 LIFT_M = 0.3
+RELEASE_HEIGHT_M, PLACED_WITHIN_M = 0.001, 0.005
 GRIP_N = 40.0  # of each finger; a Franka Hand holds with up to 70
 FRICTION = "0.7 0.005 0.0003"  # sliding; and torsional and rolling, in metres
 DENSITY_KG_M3, MASS_KG = 600.0, (0.02, 0.8)
@@ -37,8 +40,9 @@ TABLE = grid_mesh(1.5, 20)  # in tiles, since a triangle that reaches behind the
 class Cell:
     """`on_step` is called after each step of the simulation, as for an animation."""
 
-    def __init__(self, layout: Layout, gripper: Gripper, on_step: Callable[["Cell"], None] | None = None) -> None:
-        self.layout, self._gripper = layout, gripper
+    def __init__(self, layout: Layout, tool: Tool, on_step: Callable[["Cell"], None] | None = None) -> None:
+        gripper = _as_gripper(tool) if isinstance(tool, SuctionCup) else tool
+        self.layout, self._gripper, self._tool = layout, gripper, tool
         self._on_step: Callable[[Cell], None] | None = None  # not while the objects first settle
         self._mujoco = optional("mujoco")
         self._model = self._mujoco.MjModel.from_xml_string(_model_text(layout, gripper))
@@ -67,28 +71,63 @@ class Cell:
         depth, _ = rasterise(apply(np.linalg.inv(world_from_optical), whole.vertices), whole.faces, camera)
         return Frame(sense(rng, depth, camera, SENSOR_SEVERITY), camera, world_from_sensor=world_from_optical)
 
-    def pick(self, pose: np.ndarray) -> Outcome:
-        """A touch of anything by the open hand is a crash, and stops it. What is lifted leaves the cell."""
-        outcome = self._attempt(pose)
+    def pick(self, pose: np.ndarray, placement: Placement | None = None) -> Outcome:
+        """A touch of anything by the open hand is a crash, and stops it. What is lifted leaves the cell.
+
+        With a `placement`, fingers first put it down there, and its centre of mass must come to rest as planned.
+        """
+        outcome = self._attempt(pose, placement)
         self._place_hand(AWAY)
         self._settle()
         return outcome
 
-    def _attempt(self, pose: np.ndarray) -> Outcome:
+    def _attempt(self, pose: np.ndarray, placement: Placement | None) -> Outcome:
+        centres = self._data.xipos[1:].copy()
         open_m = self._gripper.opening / 2
-        self._place_hand(pose @ rigid(np.eye(3), (0, 0, -APPROACH_M)))
+        bellows_m = BELLOWS_M if isinstance(self._tool, SuctionCup) else 0
+        self._place_hand(pose @ rigid(np.eye(3), (0, 0, -APPROACH_M - bellows_m)))
         if not (self._move((0, 0, APPROACH_M, open_m), APPROACH_S, guarded=True) and self._run(0.1, guarded=True)):
             return "crashed"
+        lifted = self._suck(pose, self._tool) if isinstance(self._tool, SuctionCup) else self._pinch(pose)
+        outcome: Outcome = "lifted" if lifted else "dropped"
+        if lifted and placement and placement.release is not None:
+            self._put_down(lifted[0], pose, placement.release)
+            error = np.linalg.norm(self._data.xipos[1 + lifted[0]] - apply(placement.motion, centres[lifted[0]]))
+            outcome = "lifted" if error < PLACED_WITHIN_M else "misplaced"
+        for key in lifted:
+            self.present.remove(key)
+            self._data.joint(f"item{key}").qpos[:3] = 10 + key, 0, 0.3
+        return outcome
+
+    def _put_down(self, key: int, pose: np.ndarray, release: np.ndarray) -> None:
+        """The carry is a jump of the hand and the object together, which keeps any slip in the grip."""
+        lift, open_m = self._data.ctrl[:3].copy(), self._gripper.opening / 2
+        above = release @ shift(*(LIFT_M * release[2, :3]))
+        carry = above @ inverted(pose @ shift(*(LIFT_M * pose[2, :3])))
+        item = carry @ self._pose_of(f"item{key}")
+        self._data.joint(f"item{key}").qpos[:] = *item[:3, 3], *np.roll(to_xyzw(item), 1)
+        self._set_base(above @ shift(*-lift))
+        down = lift - (LIFT_M - RELEASE_HEIGHT_M) * release[2, :3]
+        self._move((*down, self._data.ctrl[3]), LIFT_S)
+        self._move((*down, open_m), CLOSE_S)
+        self._move((*(down - (0, 0, APPROACH_M)), open_m), APPROACH_S)
+        self._place_hand(AWAY)
+        self._settle()
+
+    def _pinch(self, pose: np.ndarray) -> list[int]:
         squeeze_m = -0.02  # the fingers are driven past closed, up to their force limit
         self._move((0, 0, APPROACH_M, squeeze_m), CLOSE_S)
         self._move((*((0, 0, APPROACH_M) + LIFT_M * pose[2, :3]), squeeze_m), LIFT_S)
         self._run(HOLD_S)
-        lifted = [key for key, mesh in self.meshes().items() if mesh.vertices[:, 2].min() > LIFT_M / 10]
-        lifted = [key for key in lifted if key + 1 in self._bodies_touched()]
-        for key in lifted:
-            self.present.remove(key)
-            self._data.joint(f"item{key}").qpos[:3] = 10 + key, 0, 0.3
-        return "lifted" if lifted else "dropped"
+        risen = [key for key, mesh in self.meshes().items() if mesh.vertices[:, 2].min() > LIFT_M / 10]
+        return [key for key in risen if key + 1 in self._bodies_touched()]
+
+    def _suck(self, pose: np.ndarray, cup: SuctionCup) -> list[int]:
+        centres, masses = self._data.xipos[1:], self._model.body_mass[1:]
+        held = [
+            key for key, mesh in self.meshes().items() if holds(pose, cup.diameter, mesh, centres[key], masses[key])
+        ]
+        return held[:1]
 
     def _settle(self) -> None:
         for _ in range(round(LONGEST_SETTLING_S / SETTLE_S)):
@@ -100,10 +139,13 @@ class Cell:
     def _place_hand(self, pose: np.ndarray) -> None:
         """Open, and at rest. Its joints are the last five: x, y, z and the two fingers."""
         open_m = self._gripper.opening / 2
-        self._data.mocap_pos[0] = pose[:3, 3]
-        self._data.mocap_quat[0] = np.roll(to_xyzw(pose), 1)
+        self._set_base(pose)
         self._data.qpos[-5:] = self._data.ctrl[:] = 0, 0, 0, open_m, open_m
         self._data.qvel[-5:] = 0
+
+    def _set_base(self, pose: np.ndarray) -> None:
+        self._data.mocap_pos[0] = pose[:3, 3]
+        self._data.mocap_quat[0] = np.roll(to_xyzw(pose), 1)
 
     def _move(self, goal: tuple[float, ...], seconds: float, guarded: bool = False) -> bool:
         """To x, y, z in the hand's axes, and a finger's distance from the middle. False if `guarded` stops it."""
@@ -129,6 +171,13 @@ class Cell:
     def _pose_of(self, name: str) -> np.ndarray:
         body = self._data.body(name)
         return rigid(body.xmat.reshape(3, 3), body.xpos)
+
+
+def _as_gripper(cup: SuctionCup) -> Gripper:
+    """Its stiff part, which can crash: two fingers side by side are the end of the stem."""
+    slit, finger = 0.001, 0.01
+    stem = cup.diameter, cup.diameter, max(cup.length - BELLOWS_M - finger, slit)
+    return Gripper(slit, (cup.diameter, (cup.diameter - slit) / 2, finger), stem, cup.wrist)
 
 
 def _model_text(layout: Layout, gripper: Gripper) -> str:

@@ -1,4 +1,4 @@
-"""Objects to pick, and their places: spaced on a table, packed in a row, or dropped into a bin."""
+"""Objects to pick, and their places: on a table, in a row, or in a bin."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from ff_ros.errors import InputError
 from ff_ros.geometry.box import Box, upright_box
+from ff_ros.geometry.imaging.drawing import mesh_of_box
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.transforms import apply, rigid, turn_about_z
 
@@ -25,6 +26,9 @@ NEARLY_CONVEX = 0.88  # of its hull's volume
 SHALLOW_M = 0.006  # a hull that bridges a deeper hollow would be struck by a hand that misses the object
 THINNEST_PART_M = 0.0005  # MuJoCo refuses a flat part
 MOST_DRAWS = 2000
+CLOSE_GAP_M, CLOSE_SPARE_M = 0.01, 0.006
+CARTON_M, PLATE_M, PACKED_GAP_M = np.array([0.08, 0.045, 0.03]), np.array([0.09, 0.05, 0.008]), 0.002
+PACKED_ROWS, PACKED_COLUMNS, LOOSE_PARTS = 3, 4, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,18 +71,24 @@ class Layout:
 
 
 def lay_out(kind: str, draw: Callable[[Generator], Item], opening: float, rng: Generator) -> Layout:
-    """`kind` is "table", "row" or "bin". Only objects that this opening could span are used."""
-    items, poses, sizes = zip(*(_graspable(draw, opening, rng) for _ in range(OBJECTS)), strict=True)
-    moves = {"table": _spaced, "row": _in_a_row, "bin": _above_a_bin}[kind](np.array(sizes), rng)
-    half = BIN_INSIDE_M[:2] / 2 - BIN_WALL_M if kind == "bin" else (0.6, 0.6)
+    """docs/grasping.md describes the kinds. Of those drawn, only objects that this opening could span are used."""
+    if kind in ("cartons", "packed", "plates"):
+        size = (PLATE_M if kind == "plates" else CARTON_M) * rng.uniform(0.9, 1.1, 3)
+        count = PACKED_ROWS * PACKED_COLUMNS if kind == "packed" else LOOSE_PARTS
+        drawn = [(Item(mesh_of_box(Box(np.eye(4), size))), rigid(np.eye(3), (0, 0, size[2] / 2)), size)] * count
+    else:
+        widest = opening - (CLOSE_SPARE_M if kind == "close" else SPARE_OPENING_M)
+        drawn = [_graspable(draw, widest, rng) for _ in range(OBJECTS)]
+    items, poses, sizes = zip(*drawn, strict=True)
+    arrange = {"table": _spaced, "close": _close, "row": _in_a_row, "packed": _packed}.get(kind, _above_a_bin)
+    placed = [move @ pose for move, pose in zip(arrange(np.array(sizes), rng), poses, strict=True)]
+    is_in_bin = arrange in (_packed, _above_a_bin)
+    half = BIN_INSIDE_M[:2] / 2 - BIN_WALL_M if is_in_bin else (0.6, 0.6)
     workspace = (-half[0], -half[1], -0.02, half[0], half[1], 0.5)
-    placed = [move @ pose for move, pose in zip(moves, poses, strict=True)]
-    return Layout(list(items), placed, _bin_walls() if kind == "bin" else [], workspace)
+    return Layout(list(items), placed, _bin_walls() if is_in_bin else [], workspace)
 
 
-def _graspable(
-    draw: Callable[[Generator], Item], opening: float, rng: Generator
-) -> tuple[Item, np.ndarray, np.ndarray]:
+def _graspable(draw: Callable[[Generator], Item], widest: float, rng: Generator) -> tuple[Item, np.ndarray, np.ndarray]:
     """An item, a pose in which it rests over the origin with its length along x, and its size then."""
     for _ in range(MOST_DRAWS):
         item = draw(rng)
@@ -86,7 +96,7 @@ def _graspable(
         pose = poses[rng.choice(len(poses), p=chances / chances.sum())]
         box = upright_box(apply(pose, item.mesh.vertices), np.array([0.0, 0, 1]))
         length, width, height = box.size
-        if width < opening - SPARE_OPENING_M and length < LONGEST_M and HEIGHT_M[0] < height < HEIGHT_M[1]:
+        if width < widest and length < LONGEST_M and HEIGHT_M[0] < height < HEIGHT_M[1]:
             return item, rigid(np.eye(3), (0, 0, height / 2)) @ np.linalg.inv(box.pose) @ pose, box.size
     raise InputError("none of the meshes fits the gripper; they must be in metres")
 
@@ -100,6 +110,28 @@ def _spaced(sizes: np.ndarray, rng: Generator) -> list[np.ndarray]:
         if fits.any():
             return [rigid(turn_about_z(rng.uniform(0, 2 * np.pi)), (*place, 0)) for place in places[fits.argmax()]]
         half += 0.005
+
+
+def _close(sizes: np.ndarray, rng: Generator) -> list[np.ndarray]:
+    """Each slides towards the middle from its own side, until its footprint is CLOSE_GAP_M from another's."""
+    outline = np.stack(np.meshgrid(*[np.linspace(-0.5, 0.5, 40)] * 2, [0]), -1).reshape(-1, 3)
+    moves = [rigid(turn_about_z(rng.uniform(0, 2 * np.pi)))]
+    for size in sizes[1:]:
+        taken = cKDTree(
+            np.concatenate([apply(move, outline * other) for move, other in zip(moves, sizes, strict=False)])
+        )
+        rotation, direction = turn_about_z(rng.uniform(0, 2 * np.pi)), turn_about_z(rng.uniform(0, 2 * np.pi))[:, 0]
+        footprint, distance = apply(rigid(rotation), outline * size), 1.0
+        while (gap := taken.query(footprint + distance * direction)[0].min()) > 1.05 * CLOSE_GAP_M:
+            distance -= gap - CLOSE_GAP_M
+        moves.append(rigid(rotation, distance * direction))
+    return moves
+
+
+def _packed(sizes: np.ndarray, _rng: Generator) -> list[np.ndarray]:
+    counts = np.array([PACKED_ROWS, PACKED_COLUMNS])
+    places = (np.indices(counts.tolist()).reshape(2, -1).T - (counts - 1) / 2) * (sizes[0, :2] + PACKED_GAP_M)
+    return [rigid(np.eye(3), (*place, 0)) for place in places]
 
 
 def _in_a_row(sizes: np.ndarray, rng: Generator) -> list[np.ndarray]:

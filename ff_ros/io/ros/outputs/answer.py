@@ -1,14 +1,15 @@
 """One frame's answer: all that the output topics and `~/trigger` are made from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ff_ros.geometry.transforms import to_xyzw
-from ff_ros.grasping import Grasp, Gripper, plan_grasps
+from ff_ros.grasping import Grasp, Picks, Tool
 from ff_ros.io.ros.outputs.tables import objects_table
 from ff_ros.result import Result, SceneObject
 
@@ -17,13 +18,26 @@ DECIMALS = 5  # in JSON: a hundredth of a millimetre
 
 @dataclass(frozen=True)
 class Answer:
-    result: Result
-    target: SceneObject | None
+    picks: Picks
     header: Any  # of the results
     sensor_header: Any
     ray_origin: tuple[str, np.ndarray] | None = None  # see Bundle
     prefix: str = ""  # of the objects' TF frames
-    gripper: Gripper | None = None
+    choose_target: Callable[[Picks], SceneObject | None] = Picks.next_target
+    held: Container[int] = ()
+
+    @property
+    def result(self) -> Result:
+        return self.picks.result
+
+    @property
+    def gripper(self) -> Tool | None:
+        return self.picks.gripper
+
+    @cached_property
+    def target(self) -> SceneObject | None:
+        """Chosen only if it is asked for, since that may take planning."""
+        return self.choose_target(self.picks)
 
     @property
     def objects(self) -> list[SceneObject]:
@@ -36,7 +50,7 @@ class Answer:
     @cached_property
     def grasps(self) -> list[Grasp]:
         """On the target, best first."""
-        return plan_grasps(self.result, self.gripper, self.target.id) if self.gripper and self.target else []
+        return self.picks.plan(self.target).grasps if self.target else []
 
     def withdrawn(self) -> "Answer":
         """With the same header, and nothing in sight. The objects count as hidden, since none was seen to go."""
@@ -44,7 +58,7 @@ class Answer:
         blind = replace(result.frame, depth=np.zeros_like(result.frame.depth))
         hidden, no_ids = result.hidden + result.objects, np.zeros_like(result.id_image)
         nothing = replace(result, frame=blind, objects=[], hidden=hidden, unknown=[], id_image=no_ids)
-        return replace(self, result=nothing, target=None)
+        return replace(self, picks=replace(self.picks, result=nothing))
 
     def summary(self, notes: Sequence[str]) -> dict[str, Any]:
         """The JSON of `~/trigger`. docs/topics.md describes it."""
@@ -53,22 +67,49 @@ class Answer:
             "target": self.target.id if self.target else None,
             "stamp": [self.header.stamp.sec, self.header.stamp.nanosec],
             "frame_id": self.header.frame_id,
-            "detections": [_described(each) for each in self.objects],
+            "detections": [_described(found) | self._grasps_of(found) for found in self.objects],
             "notes": list(notes),
         }
 
+    def _grasps_of(self, found: SceneObject) -> dict[str, Any]:
+        if self.gripper is None:
+            return {}
+        grasps, why_none = self.picks.plan(found)
+        listed = [
+            {"pose": _pose(grasp.pose), "width": _rounded(grasp.width), "score": _rounded(grasp.score)}
+            for grasp in grasps
+        ]
+        fields = {"grasps": listed, "why_no_grasp": why_none or None}
+        if found is not self.target and found.id not in self.held:
+            return fields
+        placements = [
+            {
+                "pose": _pose(placement.motion @ found.box.pose),
+                "release": None if placement.release is None else _pose(placement.release),
+                "on": placement.on,
+                "score": _rounded(placement.score),
+            }
+            for placement in self.picks.placements(found)
+        ]
+        return fields | {"placements": placements}
+
+
+def _rounded(values: ArrayLike) -> Any:
+    return np.round(np.asarray(values, float), DECIMALS).tolist()
+
+
+def _pose(matrix: np.ndarray) -> dict[str, Any]:
+    return {"position": _rounded(matrix[:3, 3]), "orientation": _rounded(to_xyzw(matrix))}
+
 
 def _described(found: SceneObject) -> dict[str, Any]:
-    def rounded(values: np.ndarray) -> list[float]:
-        return np.round(np.asarray(values, float), DECIMALS).tolist()
-
     return {
         "id": found.id,
         "label": found.label,
-        "score": round(float(found.score), DECIMALS),
+        "score": _rounded(found.score),
         "completed": found.is_completed,
-        "pose": {"position": rounded(found.box.pose[:3, 3]), "orientation": rounded(to_xyzw(found.box.pose))},
-        "size": rounded(found.box.size),
+        "pose": _pose(found.box.pose),
+        "size": _rounded(found.box.size),
         "rests_on": found.rests_on or None,
-        "velocity": {"linear": rounded(found.velocity[:3]), "angular": rounded(found.velocity[3:])},
+        "velocity": {"linear": _rounded(found.velocity[:3]), "angular": _rounded(found.velocity[3:])},
     }

@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 
 from ff_ros.geometry.box import Box
-from ff_ros.geometry.envelope import envelope
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.transforms import apply
+from ff_ros.grasping.collision import collision_mesh
 from ff_ros.result import Result, SceneObject
 
 UNIT_CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
@@ -30,28 +30,21 @@ class Obstacles:
     """Names each thing in a result. An object keeps the very same mesh for as long as its shape does not change."""
 
     def __init__(self) -> None:
-        self._envelopes: dict[tuple[int, int, float], Mesh] = {}
         self._main_support: int | None = None
 
     def of(self, result: Result, padding: float) -> dict[str, Obstacle]:
         """All that is known, in sight or not. `padding` is in metres."""
         known, seen = result.objects + result.hidden, {each.id for each in result.objects}
-        obstacles, envelopes = {}, {}
-        for each in known:
-            shape = each.id, each.shape_version, padding
-            envelopes[shape] = self._envelopes.get(shape) or _envelope_of(each, padding)
-            obstacles[f"object_{each.id}"] = Obstacle(each.box, envelopes[shape], each.id in seen)
-        self._envelopes = envelopes
+        obstacles = {
+            f"object_{found.id}": Obstacle(found.box, collision_mesh(found, padding), found.id in seen)
+            for found in known
+        }
 
         slabs = {support.id: support.slab for support in result.supports}
         self._main_support = _busiest(slabs, known, self._main_support)
         for key, slab in slabs.items():
             obstacles["support" if key == self._main_support else f"support_{key}"] = Obstacle(slab)
         return obstacles | {f"unknown_{box.id}": Obstacle(box) for box in result.unknown}
-
-
-def _envelope_of(found: SceneObject, padding: float) -> Mesh:
-    return envelope(found.mesh.transformed(np.linalg.inv(found.box.pose)), padding)
 
 
 def _busiest(slabs: dict[int, Box], objects: list[SceneObject], previous: int | None) -> int | None:

@@ -15,9 +15,9 @@ from ff_ros.geometry.box import Box
 from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.imaging.visibility import look_up
 from ff_ros.geometry.transforms import apply
+from ff_ros.grasping.collision import SAME_PLACE_M
 from ff_ros.io.ros.outputs.obstacles import Obstacle
 
-SAME_PLACE_M = 0.002  # less than the default padding, and more than a still object's pose jitters
 SAME_SIZE_M = 0.01  # of a slab or an unknown region, whose edges come and go with the sensor's noise
 PLACE_MARGIN_M = 0.02  # a point measured this near an inherited obstacle is taken to be on it
 SEEN_SHARE = 0.6  # of an inherited obstacle's place
@@ -55,6 +55,14 @@ class SceneMirror:
         """Whether this is an obstacle of ours whose shape and place we do not know."""
         return name.startswith(self._prefix) and name not in self._sent and name not in self._inherited
 
+    def is_worth_reading(self, name: str, unsettled: Container[str]) -> bool:
+        """Whether MoveIt's echo of its shape and place tells anything. `unsettled` names those just changed."""
+        return self.is_stranger(name) or (name in self._sent and name not in unsettled)
+
+    def is_twin(self, name: str) -> bool:
+        """For a name in MoveIt's world: whether our ADD crossed the grasp, and left a copy in the gripper's way."""
+        return name.startswith(self._prefix) and name in self._attached
+
     def is_attached(self, name: str) -> bool:
         return name in self._attached
 
@@ -68,7 +76,7 @@ class SceneMirror:
     def hear_whole(
         self, world: Mapping[str, Obstacle | None], attached: Iterable[str], on_their_way: Container[str] = ()
     ) -> None:
-        """MoveIt's whole scene. Only strangers need their Obstacle; one that lacks it is removed.
+        """MoveIt's whole scene. A stranger that lacks its Obstacle is removed; ours are compared with theirs.
 
         `on_their_way` names those whose last change the scene may be too old to show.
         """
@@ -81,26 +89,24 @@ class SceneMirror:
         self.hear_diff(world, removed=absent, attached=held)
 
     def hear_diff(
-        self,
-        added: Mapping[str, Obstacle | None],
-        removed: Iterable[str] = (),
-        attached: Iterable[str] = (),
-        detached: Iterable[str] = (),
+        self, added: Mapping[str, Obstacle | None], removed: Iterable[str] = (), attached: Iterable[str] = ()
     ) -> None:
+        """A diff never detaches: MoveIt reports a twin of the held object in the same words."""
         newly_attached = set(attached) - self._attached
-        # An object that comes back to the world has left the gripper, unless this very message says that it is held.
-        self._attached = (self._attached - set(detached) - added.keys()) | set(attached)
+        self._attached |= newly_attached
         self._ours = (self._ours | {name for name in newly_attached if self._sent.get(name)}) & self._attached
         for name in (*removed, *newly_attached):
             self._forget(name)
         for name, obstacle in added.items():
-            if name.startswith(self._prefix) and name in self._attached:
-                self._forget(name)
-                self._sent[name] = None  # our ADD crossed the grasp, and made a twin in the gripper's way
-            elif self.is_stranger(name) and obstacle:
+            if name in self._attached:
+                continue
+            if self.is_stranger(name) and obstacle:
                 self._inherited[name] = obstacle
             elif self.is_stranger(name):
                 self._sent[name] = None
+            elif obstacle and (sent := self._sent.get(name)):
+                is_same = _is_same_shape(sent, obstacle)
+                self._sent[name] = replace(sent, box=Box(obstacle.box.pose, sent.box.size)) if is_same else None
 
     def send_again(self) -> None:
         """For a planner that has just started, and knows nothing yet."""
@@ -159,6 +165,14 @@ def _change(name: str, sent: Obstacle | None, wanted: Obstacle) -> Change | None
     if np.linalg.norm(moved.corners - sent.corners, axis=1).max() > SAME_PLACE_M:
         return Change("MOVE", name, moved)
     return None
+
+
+def _is_same_shape(sent: Obstacle, echoed: Obstacle) -> bool:
+    def outline(obstacle: Obstacle) -> np.ndarray:
+        mesh = obstacle.mesh
+        return np.append(np.ptp(mesh.vertices, axis=0), len(mesh.faces)) if mesh else np.append(obstacle.box.size, 0)
+
+    return np.allclose(outline(sent), outline(echoed), atol=1e-5)
 
 
 def _is_replaced(old: Obstacle, ours: Iterable[Obstacle]) -> bool:

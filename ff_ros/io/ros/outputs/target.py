@@ -8,23 +8,27 @@ from scipy.spatial import cKDTree
 from ff_ros.completion.shape import Completion
 from ff_ros.geometry.mesh import Mesh, mesh_of_field
 from ff_ros.geometry.points import at_most
-from ff_ros.geometry.transforms import apply, rigid, unit
-from ff_ros.result import Result, SceneObject
+from ff_ros.geometry.transforms import rigid
+from ff_ros.grasping import Picks
+from ff_ros.result import SceneObject
 
 COARSENING = 2  # of the light mesh's cells, for a quarter of the triangles
 
 
-def choose_target(result: Result, wanted: int, previous: int) -> SceneObject | None:
-    """The wanted id if there is one. Else the last target while known, then the best match or the most central."""
-    seen = {each.id: each for each in result.objects if each.is_completed}
-    if wanted:
-        return seen.get(wanted)
-    if any(each.id == previous and each.is_completed for each in result.objects + result.hidden):
-        return seen.get(previous)
-    if result.prompted:
-        return max(seen.values(), key=lambda each: each.score, default=None)
-    optical_from_world = np.linalg.inv(result.frame.world_from_optical)
-    return max(seen.values(), key=lambda each: unit(apply(optical_from_world, each.box.pose[:3, 3]))[2], default=None)
+class Targets:
+    """Remembers the last target, from one result to the next."""
+
+    def __init__(self) -> None:
+        self._previous = 0
+
+    def choose(self, picks: Picks, wanted: int) -> SceneObject | None:
+        """The wanted id if there is one, and else the best thing to pick next."""
+        if wanted:
+            target = next((found for found in picks.result.objects if found.id == wanted and found.is_completed), None)
+        else:
+            target = picks.next_target(self._previous)
+        self._previous = target.id if target else self._previous
+        return target
 
 
 def light_mesh(found: SceneObject) -> Mesh:

@@ -9,7 +9,7 @@ import numpy as np
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.io.ros.messages import Messages, serialized_mesh
 from ff_ros.io.ros.outputs.answer import Answer
-from ff_ros.io.ros.outputs.markers import grasp_markers, object_markers, unknown_markers
+from ff_ros.io.ros.outputs.markers import grasp_markers, mesh_markers, object_markers, unknown_markers
 from ff_ros.io.ros.outputs.tables import background_table, samples_table, scene_table, target_table
 from ff_ros.io.ros.outputs.target import light_mesh
 
@@ -128,3 +128,4 @@ def _grasps(messages: Messages, answer: Answer) -> Any:
 _topic("~/grasp_markers", MARKERS)(grasp_markers)
 _topic("~/markers", MARKERS)(object_markers)
 _topic("~/unknown", MARKERS)(unknown_markers)
+_topic("~/meshes", MARKERS)(mesh_markers)

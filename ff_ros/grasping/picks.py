@@ -1,0 +1,96 @@
+"""What can be picked in one result, and what to pick next."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+
+from ff_ros.geometry.transforms import apply, inverted, unit
+from ff_ros.grasping.clearance import LEAST_CLEARANCE_M
+from ff_ros.grasping.grasp import COVERED_SCORE, Grasp, Plan, best_first
+from ff_ros.grasping.gripper import Tool
+from ff_ros.grasping.placing.planner import Placement, placements_in
+from ff_ros.grasping.planner import plan_on
+from ff_ros.grasping.scene import Scene, scene_of
+from ff_ros.grasping.targets import why_no_target
+from ff_ros.grasping.view import View, view_of
+from ff_ros.result import Result, SceneObject
+
+SHORTLIST = 5  # objects with a grasp, of which the best becomes the target. To plan a whole heap takes too long
+
+
+@dataclass(frozen=True, eq=False)
+class Picks:
+    """Each object is planned once, when it is first asked for."""
+
+    result: Result
+    gripper: Tool | None = None
+    padding: float = LEAST_CLEARANCE_M
+    region: Sequence[float] = ()
+    _plans: dict[int, Plan] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def scene(self) -> Scene:
+        return scene_of(self.result, self.padding, self._view)
+
+    @cached_property
+    def _view(self) -> View:
+        return view_of(self.result)
+
+    def why_no_target(self, found: SceneObject) -> str:
+        return why_no_target(self.result, self._view, found, self.region)
+
+    def plan(self, found: SceneObject) -> Plan:
+        if self.gripper is None:
+            return Plan([], "no gripper is set")
+        if found.id not in self._plans:
+            if reason := self.why_no_target(found):
+                return Plan([], reason)
+            body = next(body for body in self.scene.bodies if body.id == found.id)
+            self._plans[found.id] = plan_on(body, self.scene, self.gripper)
+        return self._plans[found.id]
+
+    def grasps(self, object_id: int | None = None) -> list[Grasp]:
+        return best_first(self.plan(found) for found in self.result.objects if object_id in (None, found.id))
+
+    def placements(self, found: SceneObject) -> list[Placement]:
+        """On any support, with room for the hand at the object's best grasp if it has one."""
+        return placements_in(self.scene, self.result, found.id, None, next(iter(self.plan(found).grasps), None))
+
+    def next_target(self, previous: int = 0) -> SceneObject | None:
+        """The previous one for as long as it can be picked, so that a robot on its way is not sent elsewhere."""
+        allowed = [found for found in self.result.objects if not self.why_no_target(found)]
+        bearers = {found.rests_on for found in self.result.objects + self.result.hidden}
+        allowed.sort(key=lambda found: (f"object_{found.id}" in bearers, found.id != previous, -self._rank(found)))
+        free = (found for found in allowed if self._score(found) > COVERED_SCORE)
+        if (first := next(free, None)) is None:
+            return max(allowed, key=self._score, default=None)
+        if first.id == previous or self.result.prompted:
+            return first
+        return max([first, *islice(free, SHORTLIST - 1)], key=self._score)
+
+    def _score(self, found: SceneObject) -> float:
+        return max((grasp.score for grasp in self.plan(found).grasps), default=0.0)
+
+    def _rank(self, found: SceneObject) -> float:
+        """Before any planning: the match to a prompt, else height in a heap, or without a gripper how central it is."""
+        if self.result.prompted:
+            return found.score
+        if self.gripper:
+            return float(found.box.pose[:3, 3] @ self.scene.up)
+        return float(unit(apply(inverted(self.result.frame.world_from_optical), found.box.pose[:3, 3]))[2])
+
+
+def plan_grasps(
+    result: Result,
+    gripper: Tool,
+    object_id: int | None = None,
+    *,
+    padding: float = LEAST_CLEARANCE_M,
+    pick_region: Sequence[float] = (),
+) -> list[Grasp]:
+    """Best first, in the result's frame, on all objects that may be picked or on the one given.
+
+    The fully open hand can reach each along its z from 0.1 m away, and close, without touching anything else.
+    """
+    return Picks(result, gripper, padding, pick_region).grasps(object_id)

@@ -1,0 +1,1 @@
+"""Where an object can be put down, and which way up."""
