@@ -55,7 +55,7 @@ def _with_leaning(rng: Generator, scene: Scene, foot: np.ndarray, half_width: fl
         [log_uniform(rng, 0.003, 0.025), half_width * rng.uniform(0.4, 0.9), height * rng.uniform(0.25, 0.47)]
     )
     shape = shape_of_parts([Part(half, corner=0.05, edge=0.05)], 2 * half.max())
-    tilted = stand(shape, 0, 0, Rotation.from_rotvec((0, rng.uniform(0.03, 0.45), 0)).as_matrix())
+    tilted = stand(shape, 0, 0, Rotation.from_rotvec((0, rng.uniform(0.03, 0.7), 0)).as_matrix())
     reach = apply(tilted.world_from_shape, shape.shell)[:, 0].max()
     leaning = tilted.moved(foot @ shift(-reach, rng.uniform(-1, 1) * (half_width - half[1]), 0))
     points = apply(leaning.world_from_shape, at_most(shape.shell, 300))
@@ -123,7 +123,7 @@ def furnished(rng: Generator, scene: Scene, eye: np.ndarray, furniture: ShapeSou
         )
         pose = stand(shape, x, y, turn_about_z(rng.uniform(0, 2 * np.pi))).world_from_shape
         fixtures.append(Placed(shape, shift(0, 0, -height) @ pose))
-    return replace(scene, slabs=slabs, fixtures=fixtures)
+    return Scene(support.objects, slabs, fixtures)
 
 
 def _on_legs(rng: Generator, scene: Scene, eye: np.ndarray, height: float) -> Scene:
@@ -137,7 +137,7 @@ def _on_legs(rng: Generator, scene: Scene, eye: np.ndarray, height: float) -> Sc
         x, y = (half - sheet) * rng.uniform(-1, 1, 2)
         pose = table.world_from_slab @ shift(x, y, table.half[2])
         slabs.append(Slab((sheet[0], sheet[1], rng.uniform(0.0005, 0.003)), pose))
-    return Scene([], [table, *slabs])
+    return Scene(scene.objects, [table, *slabs])
 
 
 def _small_table(rng: Generator, scene: Scene, eye: np.ndarray, height: float) -> Scene:
@@ -149,22 +149,26 @@ def _small_table(rng: Generator, scene: Scene, eye: np.ndarray, height: float) -
     post = rng.uniform(0.01, 0.025)
     feet = 0.7 * half[:2] * [(1, 1), (1, -1), (-1, 1), (-1, -1)] if rng.random() < 0.5 else [(0, 0)]
     legs = [Slab((post, post, height / 2), shift(x + u, y + v, -height / 2 - half[2])) for u, v in feet]
-    return Scene([], legs, [Placed(shape_of_parts([top], 2 * half.max()), shift(x, y, -half[2]))])
+    return Scene(scene.objects, legs, [Placed(shape_of_parts([top], 2 * half.max()), shift(x, y, -half[2]))])
 
 
 def _soft_seat(rng: Generator, scene: Scene, eye: np.ndarray, height: float) -> Scene:
     """A cushion into which things sink a little, perhaps between the back and arms of a chair."""
     low, high = scene.bounds()
-    half = np.array([*((high - low)[:2] / 2 + rng.exponential(rng.choice([0.02, 0.15]), 2)), rng.uniform(0.04, 0.25)])
+    half = np.array([*((high - low)[:2] / 2 + rng.exponential(rng.choice([0.04, 0.15]), 2)), rng.uniform(0.04, 0.25)])
     half[:2] = half[:2].clip(0.17)  # a smaller one is a box, and so an object
     seat = Part(half, corner=rng.choice([0.05, 0.3, 1.0]), edge=log_uniform(rng, 0.05, 0.7))
     x, y, _ = (low + high) / 2
     top = shift(x, y, rng.choice([0, rng.uniform(0, 0.006)]))
     fixtures = [Placed(shape_of_parts([seat], 2 * half.max()), top @ shift(0, 0, -half[2]))]
-    for quarter in rng.permutation(4)[: rng.choice([0, 3])]:
+    for quarter in rng.permutation(4)[: rng.choice([0, 3, 3])]:
         side = np.array([rng.uniform(0.04, 0.1), 1.1 * half[1 - quarter % 2], rng.uniform(0.15, 0.4)])
         pose = top @ rigid(turn_about_z(quarter * np.pi / 2)) @ shift(half[quarter % 2] + 0.8 * side[0], 0, 0)
         if (eye - pose[:3, 3]) @ pose[:3, 0] < -side[0]:
             soft = rng.uniform(0.3, 1)
             fixtures.append(Placed(shape_of_parts([Part(side, corner=soft, edge=soft)], 2 * side.max()), pose))
-    return Scene([], [], fixtures)
+            if rng.random() < LEANING_SHARE:
+                scene = _with_leaning(
+                    rng, scene, pose @ shift(-side[0], rng.uniform(-0.6, 0.6) * side[1], 0), 0.09, 0.25
+                )
+    return Scene(scene.objects, [], fixtures)

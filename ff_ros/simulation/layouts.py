@@ -165,7 +165,7 @@ FOR_SEGMENTATION: dict[Layout, float] = {
     _desk: 7,
     _pile: 5,
     _packed: 4,
-    _few: 18,
+    _few: 21,
     _few_stacked: 7,
     _shopping: 10,
     _balanced: 16,

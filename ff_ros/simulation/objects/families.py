@@ -123,6 +123,11 @@ def bowl(rng: Generator) -> list[Part]:
     return parts
 
 
+def upturned(rng: Generator) -> list[Part]:
+    """Bowls and tubs on their rims, on which things get stacked."""
+    return [replace(_vessel(rng, rng.uniform(0.25, 0.7), rng.uniform(0.4, 0.8)), turn=np.diag([1.0, -1, -1]))]
+
+
 def _lump(rng: Generator, size: float) -> Part:
     half = size * np.exp(rng.uniform(-1.3, 0, 3))
     corner = rng.choice([0.05, 0.4, 1, 1])

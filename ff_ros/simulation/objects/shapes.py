@@ -124,7 +124,8 @@ SHOPPING = Catalogue(  # as it falls out of a bag, any way up
         Family(families.can, 5, 0.55, (0.06, 0.14)),
         Family(families.bottle, 4, 0.35, (0.12, 0.25)),
         Family(families.cup, 1, 0.5, (0.06, 0.14)),
-        Family(families.bowl, 1.5, 0.3, (0.12, 0.2)),
+        Family(families.bowl, 1, 0.8, (0.12, 0.2)),
+        Family(families.upturned, 2.5, 1.0, (0.1, 0.2)),
         Family(families.ball, 1, 0.4, (0.05, 0.09)),
     )
 )
