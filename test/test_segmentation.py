@@ -5,14 +5,17 @@ import pytest
 from scipy import ndimage
 
 from ff_ros import Camera, Pipeline, read_frame
+from ff_ros.evaluation.masks import score_masks
 from ff_ros.geometry.box import Box
-from ff_ros.geometry.transforms import rigid, turn_about_z
+from ff_ros.geometry.transforms import look_at, rigid, shift, turn_about_z
 from ff_ros.runtime.stopwatch import Stopwatch
 from ff_ros.segmentation.bridging import bridges
 from ff_ros.segmentation.by_depth import DepthSegmenter, patches_of
 from ff_ros.segmentation.masks import Masks
 from ff_ros.segmentation.network import OFFSETS
-from ff_ros.simulation.scene import Scene, Slab, stand
+from ff_ros.simulation.objects.arms import human_arm
+from ff_ros.simulation.objects.shapes import shape_of_parts
+from ff_ros.simulation.scene import Placed, Scene, Slab, floor_at, heaped, stand
 from ff_ros.simulation.sequences import block, can
 from ff_ros.simulation.tabletop import camera_of, film, orbit
 
@@ -107,6 +110,38 @@ def test_walls_floors_and_bins_are_not_objects(pipeline, scene):
     assert true_ids(result, frame) == {1, 2, 3, 4, 5}
     assert result.support.normal[2] > 0.999
     assert abs(result.support.offset) < 0.003
+
+
+@pytest.mark.parametrize("aim", [(0, 0), (0.3, 0.55), (-0.45, 0.6)], ids=["top", "far corner", "near corner"])
+def test_a_bare_table_with_legs_is_no_object(pipeline, aim):
+    legs = [Slab((0.025, 0.025, 0.37), shift(0.4 * x, 0.5 * y, -0.38)) for x in (-1, 1) for y in (-1, 1)]
+    room = Scene([], [Slab((0.45, 0.55, 0.015), shift(0, 0, -0.015)), *legs, floor_at(-0.75)])
+    pose = look_at(np.array([-0.8, aim[1] + 0.2, 0.55]), np.array([*aim, -0.05]))
+    assert (
+        pipeline.complete(replace(film(room, pose, camera_of(), np.random.default_rng(0)), labels=None)).objects == []
+    )
+
+
+def test_a_table_in_whole_pixels_of_disparity_joins_nothing(pipeline, frame):
+    steps = 450 * 0.075 / np.rint(450 * 0.075 / frame.depth.clip(0.1)) * (frame.depth > 0)
+    result = pipeline.complete(replace(frame, depth=steps, labels=None))
+    assert true_ids(result, frame) == {1, 2, 3, 4, 5}
+    assert max(found.box.size.max() for found in result.objects) < 0.25
+
+
+def test_a_heap_of_cubes_comes_apart(pipeline):
+    rng = np.random.default_rng(0)
+    frame = film(heaped(rng, [block(0.03, 0.03, 0.03)] * 20, 0.07), orbit(0, 0.55, 1.45), camera_of(), rng)
+    assert score_masks(pipeline.complete(replace(frame, labels=None)).labels, frame.labels, frame.depth).found >= 0.8
+
+
+def test_a_hand_that_reaches_in_is_an_object(pipeline, scene):
+    arm = shape_of_parts(human_arm(np.random.default_rng(0)), 0.5)
+    reaching = Scene([*scene.objects, Placed(arm, rigid(turn_about_z(np.pi / 2), (0, -0.35, 0.2)))])
+    frame = film(reaching, orbit(0), camera_of(), np.random.default_rng(0))
+    assert (
+        pipeline.complete(replace(frame, labels=None)).labels[(frame.labels == 6) & (frame.depth > 0)] > 0
+    ).mean() > 0.9
 
 
 def test_a_workspace_a_mask_and_a_box_leave_objects_out(pipeline, frame, scene):

@@ -121,9 +121,9 @@ def _in_surroundings(rng: Generator, layout: Scene, eye: np.ndarray, meshes: Mes
     if is_room(layout):
         return surrounded(rng, layout, eye)
     rise = eye[2] / np.linalg.norm(eye[:2] - layout.footprint()[0][:2])
-    if rise < 0.55 and rng.random() < 0.4:
+    if rise < 0.55 and rng.random() < 0.5:
         return shelved(rng, layout, eye)
-    if rise > 0.55 and rng.random() < (0.4 if rise > 1.1 else 0.2):
+    if rise > 0.55 and rng.random() < (0.55 if rise > 1.1 else 0.15):
         return toted(rng, layout, min(0.6 * eye[2], 0.2 * rise))
     scene = furnished(rng, surrounded(rng, layout, eye), eye, meshes.furnishings)
     return screened(rng, scene, eye) if rng.random() < screen_share else scene

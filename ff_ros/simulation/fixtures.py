@@ -67,12 +67,12 @@ def toted(rng: Generator, scene: Scene, highest: float) -> Scene:
     """The scene in a tote with leaning walls: one of flat boards with a rim and ribs, or a moulded one."""
     low, high = scene.bounds()
     centre, _ = scene.footprint()
-    inner = (high - low)[:2] / 2 + rng.uniform(0, rng.choice([0.03, 0.15]), 2)
+    inner = (high - low)[:2] / 2 + rng.uniform(0, rng.choice([0.03, 0.15, 0.25]), 2)
     inner[inner.argmax()] = max(inner.max(), SMALLEST_TOTE_M)
     height = min(log_uniform(rng, 0.05, 0.33), highest)
-    lean = rng.choice([0, rng.uniform(0, 0.25)])
+    lean = rng.choice([0, rng.uniform(0, 0.25), rng.uniform(0.25, 1)])
     slabs = [floor_at(-rng.choice([0.002, 0.03, rng.uniform(0.03, 0.7)]))]
-    if rng.random() < 0.5:
+    if lean > 0.25 or rng.random() < 0.4:
         return replace(scene, slabs=slabs, fixtures=[_moulded_tote(rng, centre, inner, height, lean)])
     slabs.append(Slab((inner[0], inner[1], 0.004), shift(centre[0], centre[1], -0.004)))
     for _ in range(rng.choice([0, 3, 6])):  # the panels and ridges that stiffen its floor

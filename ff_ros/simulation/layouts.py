@@ -170,8 +170,8 @@ FOR_SEGMENTATION: dict[Layout, float] = {
     _shopping: 10,
     _balanced: 16,
     _heap: 10,
-    _filled_bowl: 2,
-    _books: 2,
+    _filled_bowl: 1.5,
+    _books: 3,
 }
 
 

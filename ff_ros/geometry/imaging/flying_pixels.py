@@ -23,7 +23,7 @@ def _snapped(depth: np.ndarray, steep: float) -> np.ndarray:
             z = depth[row, column]
             for down, right in (0, 1), (1, 0):
                 before, after = z - depth[row - down, column - right], depth[row + down, column + right] - z
-                if before * after > 0 and min(abs(before), abs(after)) > steep * z:
+                if min(abs(before), abs(after)) > steep * z > 0 and before * after > 0:
                     rise = np.sign(after)
                     first, back = _ramp_end(depth, row, column, -down, -right, -rise, steep * z)
                     last, forth = _ramp_end(depth, row, column, down, right, rise, steep * z)
