@@ -67,10 +67,10 @@ def toted(rng: Generator, scene: Scene, highest: float) -> Scene:
     """The scene in a tote with leaning walls: one of flat boards with a rim and ribs, or a moulded one."""
     low, high = scene.bounds()
     centre, _ = scene.footprint()
-    inner = (high - low)[:2] / 2 + rng.uniform(0, rng.choice([0.03, 0.15, 0.25]), 2)
+    inner = (high - low)[:2] / 2 + rng.uniform(0, rng.choice([0.03, 0.15]), 2)
     inner[inner.argmax()] = max(inner.max(), SMALLEST_TOTE_M)
-    height = min(log_uniform(rng, 0.05, 0.33), highest)
-    lean = rng.choice([0, rng.uniform(0, 0.25), rng.uniform(0.25, 1)])
+    height = min(log_uniform(rng, 0.06, 0.3), highest)
+    lean = rng.choice([0, rng.uniform(0, 0.25), rng.uniform(0.4, 1.5)], p=[0.25, 0.25, 0.5])
     slabs = [floor_at(-rng.choice([0.002, 0.03, rng.uniform(0.03, 0.7)]))]
     if lean > 0.25 or rng.random() < 0.4:
         return replace(scene, slabs=slabs, fixtures=[_moulded_tote(rng, centre, inner, height, lean)])
@@ -97,8 +97,8 @@ def _moulded_tote(rng: Generator, centre: np.ndarray, inner: np.ndarray, height:
     """Its floor, at height 0, curves into its walls."""
     wall = 0.055 * inner.max()  # the thinnest that a shape's volume holds
     half = np.array([*(1.1 * inner + wall), (height + wall) / 2])
-    flare = 1 + lean * height / inner.max() * ALONG
-    part = Part(half, corner=rng.uniform(0.1, 0.5), edge=rng.uniform(0.2, 0.9), profile=flare, wall=wall)
+    flare = 1 + lean * height / inner.max() * ALONG ** rng.uniform(0.4, 1)
+    part = Part(half, corner=rng.uniform(0.05, 0.5), edge=rng.uniform(0.2, 0.9), profile=flare, wall=wall)
     length = 2 * max(half[:2].max() * flare[-1], half[2])
     return Placed(shape_of_parts([part], length), shift(centre[0], centre[1], half[2] - wall))
 

@@ -12,7 +12,6 @@ from ff_ros.simulation.objects.families import log_uniform
 from ff_ros.simulation.objects.meshes import FURNITURE_M
 from ff_ros.simulation.objects.parts import FILL, Part
 from ff_ros.simulation.objects.shapes import (
-    BOWLS,
     COMPOSITE,
     DESK,
     FURNITURE,
@@ -133,15 +132,6 @@ def _heap(rng: Generator, meshes: Meshes) -> Scene:
     return heaped(rng, [shape] * count, shape.scale * np.sqrt(count) * rng.uniform(0.55, 1.4))
 
 
-def _filled_bowl(rng: Generator, meshes: Meshes) -> Scene:
-    bowl = stand(BOWLS(rng), 0, 0, np.eye(3))
-    source = mixed(SHOPPING, meshes.household, 0.4)
-    contents = [
-        replace(source(rng), scale=bowl.shape.scale * rng.uniform(0.25, 0.6)) for _ in range(rng.integers(1, 5))
-    ]
-    return heaped(rng, contents, 0.4 * bowl.shape.scale, onto=bowl)
-
-
 def _books(rng: Generator, meshes: Meshes) -> Scene:
     """Flat things on edge in a row, upright or all leaning one way."""
     lean, x, books = rng.choice([0, rng.uniform(0, 0.5)]), 0.0, []
@@ -170,7 +160,6 @@ FOR_SEGMENTATION: dict[Layout, float] = {
     _shopping: 10,
     _balanced: 16,
     _heap: 10,
-    _filled_bowl: 1.5,
     _books: 3,
 }
 

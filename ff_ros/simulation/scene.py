@@ -158,12 +158,10 @@ def arrange(
     return Scene(placed)
 
 
-def heaped(rng: Generator, shapes: list[Shape], radius: float, onto: Placed | None = None) -> Scene:
+def heaped(rng: Generator, shapes: list[Shape], radius: float) -> Scene:
     """Objects poured within about `radius` of the origin. Each settles in the lowest of a few places."""
-    placed = [onto] if onto else []
-    tops = HeightMap(4 * radius + 3 * max(shape.scale for shape in [*shapes, *(body.shape for body in placed)]))
-    if onto:
-        tops.add(apply(onto.world_from_shape, onto.shape.shell))
+    placed = []
+    tops = HeightMap(4 * radius + 3 * max(shape.scale for shape in shapes))
     for shape in shapes:
         rotation = turn_about_z(rng.uniform(0, 2 * np.pi)) @ resting_rotation(rng, shape)
         pose, probes = stand(shape, 0, 0, rotation).world_from_shape, at_most(shape.shell, PROBES)

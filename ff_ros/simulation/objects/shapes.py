@@ -140,7 +140,6 @@ SMALL_PARTS = Catalogue(
         Family(families.bracket, 1, 0.8, (0.04, 0.09)),
     )
 )
-BOWLS = Catalogue((Family(families.bowl, 1, 1.0, (0.13, 0.22)),))
 ARMS = Catalogue((Family(arms.human_arm, 3, 1.0, (0.42, 0.58)), Family(arms.robot_arm, 2, 1.0, (0.45, 0.8))))
 DESK = Catalogue(
     (
