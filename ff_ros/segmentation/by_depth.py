@@ -17,6 +17,7 @@ from ff_ros.segmentation.masks import Masks, enlarged
 from ff_ros.segmentation.network import SHIPPED_SEGMENTER, SegmentationNetwork, features_of
 from ff_ros.segmentation.pairs import pair_evidence, patch_image
 from ff_ros.segmentation.patches import Patches
+from ff_ros.segmentation.scenery import goes_around_another, is_long
 
 NETWORK_PIXELS = 320 * 240
 LONGEST_FOCAL_PX = 600
@@ -59,12 +60,26 @@ def patches_of(probability: np.ndarray, pair_logits: np.ndarray, depth: np.ndarr
     pixels = np.bincount(names, minlength=len(weight))
     area = np.bincount(names, (z / depth_tolerance(z)) ** 2, len(weight)) / (camera.fx * camera.fy)
     mean_probability = np.bincount(names, probability[image > 0], len(weight)) / pixels.clip(1)
-    return _with_bridges(Patches(image, log_odds, weight, pixels, area, mean_probability), coarse, coarse_depth)
-
-
-def _with_bridges(patches: Patches, image: np.ndarray, depth: np.ndarray) -> Patches:
-    """The network's pairs do not reach across a wide thing in front."""
+    patches = Patches(image, log_odds, weight, pixels, area, mean_probability)
     labels, _ = patches.grouped()
+    patches = _with_bridges(patches, labels, coarse, coarse_depth)
+    return _without_tray(patches, labels, coarse, coarse_depth, camera.decimated(2))
+
+
+def _without_tray(
+    patches: Patches, labels: np.ndarray, image: np.ndarray, depth: np.ndarray, camera: Camera
+) -> Patches:
+    """The network goes by shape more than by size, and may take a tray that fills the view for a bowl."""
+    largest = np.bincount(labels, patches.pixels * (labels > 0)).argmax()
+    mask = (labels[image] == largest) & (depth > 0)
+    fills_view = largest > 0 and np.count_nonzero(mask) > np.count_nonzero(depth) / 2
+    if fills_view and is_long(camera.unproject(depth)[mask]) and goes_around_another(mask, labels[image]):
+        return replace(patches, foreground=patches.foreground * (labels != largest))
+    return patches
+
+
+def _with_bridges(patches: Patches, labels: np.ndarray, image: np.ndarray, depth: np.ndarray) -> Patches:
+    """The network's pairs do not reach across a wide thing in front. `labels` are the patches' masks."""
     for first, second in bridges(labels[image], depth):
         across = np.outer(labels == first, labels == second)
         patches = patches.joined(across | across.T, BRIDGE_LOG_ODDS, BRIDGE_WEIGHT)

@@ -14,9 +14,9 @@ from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.imaging.visibility import look_up
 from ff_ros.limits import MOST_OBJECTS
 from ff_ros.segmentation.masks import Masks
+from ff_ros.segmentation.scenery import goes_around_another, is_long
 
 STEP = 4  # every so many rows and columns are looked at
-SCENERY_M = 0.45  # anything shorter is an object, even if it fills the image
 PIECE_FRACTION = 0.1  # of a label, for a piece of it to count
 SURE_SCORE = 0.8
 
@@ -33,8 +33,8 @@ def given_masks(frame: Frame, allowed: np.ndarray, by_depth: Callable[[], Masks]
     for label in np.unique(coarse[(coarse > 0) & (depth > 0)]):
         mask = coarse == label
         measured = mask & (depth > 0)
-        is_long = np.ptp(points[measured], axis=0).max() > SCENERY_M
-        if is_long and _surrounds(mask, coarse) and (by_depth().labels[::STEP, ::STEP][measured] > 0).mean() < 0.5:
+        is_doubted = is_long(points[measured]) and _surrounds(mask, coarse)
+        if is_doubted and (by_depth().labels[::STEP, ::STEP][measured] > 0).mean() < 0.5:
             labels = labels * (labels != label)
             notes.append(f"label {label} is a support or the room, so it is no object")
         elif _is_in_pieces(mask) and _holds_several(measured, points, by_depth(), frame):
@@ -45,7 +45,7 @@ def given_masks(frame: Frame, allowed: np.ndarray, by_depth: Callable[[], Masks]
 def _surrounds(mask: np.ndarray, labels: np.ndarray) -> bool:
     """Whether it reaches three borders of the image, or goes around another label."""
     borders = sum(edge.any() for edge in (mask[0], mask[-1], mask[:, 0], mask[:, -1]))
-    return bool(borders >= 3 or labels[ndimage.binary_fill_holes(mask) & ~mask].any())
+    return bool(borders >= 3 or goes_around_another(mask, labels))
 
 
 def _is_in_pieces(mask: np.ndarray) -> bool:

@@ -11,7 +11,7 @@ SURE_LOGIT = 2.5  # at which neighbouring pixels are one patch
 SMALLEST_PATCH = 2  # pixels
 MOST_PATCHES = 2000  # the tables of pairs are this square
 # The network is surer of joins than real cameras bear out. This is fitted on frames of several of them.
-BIAS = 0.5
+BIAS = -0.5
 OFFSET_WEIGHTS = 1 / np.sqrt(np.hypot(*OFFSETS.T))  # distant pixels are judged less well, and there are more of them
 
 

@@ -9,8 +9,8 @@ from ff_ros.segmentation.clustering import Clusters, clustered
 
 FEWEST_PIXELS = 30  # of the network's
 SMALLEST = 4  # times the depth's tolerance, across: smaller bumps come and go with the noise
-LEAST_FOREGROUND = 0.7  # a mask's mean probability of being an object's
-SCORE_WEIGHTS = np.array([-6.72, 0.45, -0.51, -0.96, 0.14])  # a logistic regression, on simulated scenes
+LEAST_FOREGROUND = 0.55  # a mask's mean probability of being an object's
+SCORE_WEIGHTS = np.array([-6.86, 0.38, -0.41, -1.07, 0.26])  # a logistic regression, on simulated scenes
 
 
 @dataclass(frozen=True, eq=False)
