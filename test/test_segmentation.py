@@ -145,7 +145,7 @@ def test_a_hand_that_reaches_in_is_an_object(pipeline, scene):
     ).mean() > 0.9
 
 
-@pytest.mark.parametrize("name", ["1_primesense", "2_primesense"])
+@pytest.mark.parametrize("name", ["0_primesense", "1_primesense", "3_primesense"])
 def test_a_real_tray_is_no_object(pipeline, shared_data, name):
     assert 0.01 < (pipeline.complete(read_frame(shared_data / "frames" / "heaps" / name)).labels > 0).mean() < 0.15
 
