@@ -8,7 +8,10 @@ if python -c "import $package.msg" 2>/dev/null; then exit; fi
 
 source=$(mktemp -d)
 trap 'rm -rf "$source"' EXIT
-cp -R "$definitions/$package" "$source/msg"
+for kind in msg srv; do
+  mkdir "$source/$kind"
+  find "$definitions/$package" -name "*.$kind" -exec cp {} "$source/$kind" \;
+done
 cp "$definitions/CMakeLists.txt" "$source"
 sed "s/@PACKAGE@/$package/" "$definitions/package.xml.in" >"$source/package.xml"
 

@@ -1,0 +1,8 @@
+int32 SUCCESS=1
+int32 FAILURE=99999
+int32 PLANNING_FAILED=-1
+int32 INVALID_OBJECT_NAME=-19
+int32 SENSOR_INFO_STALE=-24
+int32 val
+string message
+string source

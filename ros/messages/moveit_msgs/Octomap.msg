@@ -1,0 +1,7 @@
+# Of octomap_msgs.
+# It is in this package to spare the build of another. The bytes on the wire are the same.
+std_msgs/Header header
+bool binary
+string id
+float64 resolution
+int8[] data
