@@ -27,9 +27,7 @@ def steps(answer):
     """What to do, and the pose of the fingertips for it. `answer` is the JSON of completion/trigger."""
     target = next((found for found in answer["detections"] if found["id"] == answer["target"]), None)
     if target is None:
-        sys.exit(
-            "nothing to pick: " + str(answer["notes"] + [found.get("why_no_grasp") for found in answer["detections"]])
-        )
+        sys.exit("; ".join(answer["notes"]))
     if not target.get("grasps"):
         sys.exit(f"no grasp: {target.get('why_no_grasp', 'start the node with a gripper')}")
     if not target["placements"]:

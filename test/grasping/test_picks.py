@@ -5,17 +5,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import trimesh
+from helpers import header
 from test_planner import HAND, TABLE, block, filmed, hand_points, standing, touches
 
 from ff_ros import GRIPPERS, Frame, InputError, SuctionCup, plan_grasps, plan_placements
+from ff_ros.geometry.box import Box
+from ff_ros.geometry.imaging.drawing import mesh_of_box
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.transforms import apply, inverted, is_rigid, shift
 from ff_ros.grasping import Picks, gripper_of
 from ff_ros.grasping.body import body_of_mesh
 from ff_ros.grasping.planner import plan_in_scene, plan_on
 from ff_ros.grasping.scene import Scene
+from ff_ros.io.ros.outputs.answer import Answer
 from ff_ros.io.ros.outputs.mounting import mounting
 from ff_ros.io.ros.outputs.obstacles import Obstacles
+from ff_ros.simulation.sensor import sense
 
 CUP = SuctionCup(0.02)
 
@@ -47,16 +52,27 @@ def bench(pipeline):
     return labelled(pipeline, boxes, 50)
 
 
+def touches_our_scene(grasps, result, padding=0.003):
+    for obstacle in Obstacles().of(result, padding).values():
+        surface = apply(
+            obstacle.box.pose, (obstacle.mesh or mesh_of_box(Box(np.eye(4), obstacle.box.size))).sample(20_000)[0]
+        )
+        if any(box.transformed(grasp.pose).contains(surface).any() for grasp in grasps for box in HAND.boxes()):
+            return True
+    return False
+
+
 @pytest.mark.parametrize("padding", [0.003, 0.012])
 def test_no_grasp_touches_the_scene_that_moveit_is_given(result, padding):
     grasps = plan_grasps(result, HAND, padding=padding)
-    points = np.concatenate([hand_points(grasp, HAND) for grasp in grasps])
-    for obstacle in Obstacles().of(result, padding).values():
-        if obstacle.mesh is None:
-            assert not obstacle.box.contains(points).any()
-            continue
-        surface = apply(obstacle.box.pose, obstacle.mesh.sample(20_000)[0])
-        assert not any(box.transformed(grasp.pose).contains(surface).any() for grasp in grasps for box in HAND.boxes())
+    assert grasps and not touches_our_scene(grasps, result, padding)
+
+
+def test_a_gap_that_the_collision_mesh_bridges_takes_no_finger(pipeline):
+    rails = [standing((0.44, 0.05, 0.04), 0, y) for y in (-0.043, 0.043)]
+    result = labelled(pipeline, rails, 89, names=[1, 1])
+    assert touches_our_scene(plan_in_scene(replace(Picks(result).scene, objects=()), HAND, {1}), result)
+    assert not touches_our_scene(plan_grasps(result, HAND), result)
 
 
 def test_the_hand_keeps_out_of_what_a_neighbour_hides(pipeline):
@@ -68,7 +84,9 @@ def test_the_hand_keeps_out_of_what_a_neighbour_hides(pipeline):
 
 def test_a_box_of_73_fits_an_opening_of_85(pipeline):
     box = standing((0.11, 0.073, 0.09))
-    grasps = plan_grasps(labelled(pipeline, [box], 45), GRIPPERS["robotiq_2f_85"])
+    frame, _ = filmed(box, [], 45)
+    noisy = sense(np.random.default_rng(0), frame.depth, frame.camera, 0.5)
+    grasps = plan_grasps(pipeline.complete(replace(frame, depth=noisy)), GRIPPERS["robotiq_2f_85"])
     assert grasps and not touches(grasps, box, GRIPPERS["robotiq_2f_85"])
 
 
@@ -90,6 +108,15 @@ def test_a_thing_on_a_belt_may_be_picked_and_a_rising_one_may_not(bench, velocit
 def test_a_thing_that_is_bedded_in_the_background_may_be_picked(pipeline):
     result = labelled(pipeline, [raised((0.04, 0.04, 0.05), 0, 0, 0.08), standing((0.2, 0.2, 0.08))], 70, names=[1, 0])
     assert plan_grasps(replace(result, objects=[replace(result.objects[0], rests_on="")]), HAND)
+
+
+def test_a_finger_is_not_bedded_in_its_own_hand(pipeline):
+    palm, finger = raised((0.16, 0.1, 0.04), 0, 0.05, 0.11), raised((0.02, 0.03, 0.02), 0, 0.02, 0.15)
+    result = labelled(pipeline, [standing((0.05, 0.05, 0.05), 0, -0.2), palm, finger], 50)
+    result = replace(result, objects=[replace(found, rests_on="") for found in result.objects[1:]])
+    assert plan_grasps(result, HAND) == []
+    answer = Answer(Picks(result), header(), header())
+    assert answer.summary([])["notes"] == ["no target: it is not seen to rest on anything"]
 
 
 def test_the_target_does_not_stick_to_what_cannot_be_picked(bench):

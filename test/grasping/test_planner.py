@@ -119,9 +119,9 @@ def test_a_wall_that_gives_depth_only_at_its_rim_is_avoided_below_it(pipeline):
 def test_a_body_may_reach_into_the_missing_depth_at_its_edge(pipeline):
     frame, _ = filmed(standing((0.12, 0.078, 0.06)), [], 89)
     is_lost = ndimage.binary_dilation(frame.labels, iterations=5) & (frame.labels == 0)
-    for depth, fits in (frame.depth, True), (frame.depth * ~is_lost, False):
-        view = view_of(pipeline.complete(replace(frame, depth=depth)))
-        assert bool(plan([doubting_the_unseen(block(1, (0.12, 0.078, 0.06)), view)])) == fits
+    whole, holed = (view_of(pipeline.complete(replace(frame, depth=frame.depth * kept))) for kept in (True, ~is_lost))
+    for view, width, fits in (whole, 0.078, True), (holed, 0.078, False), (holed, 0.075, True):  # the last at a pinch
+        assert bool(plan([doubting_the_unseen(block(1, (0.12, width, 0.06)), view)])) == fits
 
 
 def test_between_two_walls_the_hand_turns_within_the_friction_cone():

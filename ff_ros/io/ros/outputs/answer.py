@@ -68,8 +68,14 @@ class Answer:
             "stamp": [self.header.stamp.sec, self.header.stamp.nanosec],
             "frame_id": self.header.frame_id,
             "detections": [_described(found) | self._grasps_of(found) for found in self.objects],
-            "notes": list(notes),
+            "notes": [*notes, *self._why_no_target()],
         }
+
+    def _why_no_target(self) -> list[str]:
+        if self.target or not self.objects:
+            return []
+        reasons = (self.picks.why_no_target(found) or "it is not target_id" for found in self.objects)
+        return [f"no target: {'; '.join(dict.fromkeys(reasons))}"]
 
     def _grasps_of(self, found: SceneObject) -> dict[str, Any]:
         if self.gripper is None:
