@@ -98,6 +98,7 @@ def test_moveit_follows_the_world_through_lost_messages_a_grasp_and_restarts(ros
         planner.world.clear()
         show(scene)
         assert planner.objects == names
+        show(scene)  # a busy planner may answer before it has taken those ADDs, and is then sent them again
 
         can = scene.objects[1]
         slid = Placed(can.shape, rigid(np.eye(3), (0, 0.015, 0)) @ can.world_from_shape)

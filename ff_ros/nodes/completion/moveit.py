@@ -123,7 +123,7 @@ class MoveGroup:
         self._node.destroy_client(self._client)
 
     def _ask(self, with_shapes: bool) -> None:
-        request = self._service.Request()
+        request, asked_at = self._service.Request(), time.monotonic()
         parts = request.components
         parts.components = parts.ROBOT_STATE_ATTACHED_OBJECTS | parts.TRANSFORMS  # which makes MoveIt read TF again
         parts.components |= parts.WORLD_OBJECT_GEOMETRY if with_shapes else parts.WORLD_OBJECT_NAMES
@@ -136,13 +136,12 @@ class MoveGroup:
                 self._ask(with_shapes=True)
             else:
                 with self._node.lock:
-                    self._node.guarded(lambda: self._hear_answer(answer.scene, with_shapes))
+                    self._node.guarded(lambda: self._hear_answer(answer.scene, with_shapes, asked_at - DELIVERY_S))
 
-        self._question, self._asked_at = self._client.call_async(request), time.monotonic()
+        self._question, self._asked_at = self._client.call_async(request), asked_at
         self._question.add_done_callback(answered)
 
-    def _hear_answer(self, scene: Any, with_shapes: bool) -> None:
-        true_as_of = self._asked_at - DELIVERY_S
+    def _hear_answer(self, scene: Any, with_shapes: bool, true_as_of: float) -> None:
         self._hear(scene, true_as_of)
         with self._lock:
             if with_shapes:
