@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 import torch
 
-from ff_ros import InputError, Pipeline, read_frame
+from ff_ros import Camera, Frame, InputError, Pipeline, read_frame
 from ff_ros.segmentation.crop_model import CropModel
+from ff_ros.segmentation.masks import Masks
+from ff_ros.segmentation.naming import Namer
 from ff_ros.segmentation.text_models import DetectorWithSam, closest_phrase, lang_sam_detections
 
 DETR, SAM, SIGLIP = "facebook/detr-resnet-50", "facebook/sam2.1-hiera-tiny", "google/siglip-base-patch16-224"
@@ -26,6 +28,32 @@ def test_lang_sam_answers_of_any_length_are_read(count):
 def test_a_prompt_needs_colour(frame):
     with pytest.raises(InputError, match="needs a colour image"):
         Pipeline(prompt="mug").complete(replace(frame, labels=None, color=None))
+
+
+class NumberingModel:
+    """Names the first crop that it embeds by the first phrase, and all later ones by the second."""
+
+    embedded = 0
+
+    def embed(self, _color, _pixels):
+        self.embedded += 1
+        return np.eye(2)[int(self.embedded > 1)]
+
+    def scores(self, embeddings, _phrases):
+        return embeddings
+
+
+def test_a_like_thing_in_the_place_of_one_that_left_is_named_afresh():
+    labels = np.zeros((120, 160), np.int32)
+    labels[40:80, 60:100] = 1
+    namer, camera = Namer(NumberingModel(), None), Camera(160, 120, 200.0, 200.0, 80.0, 60.0)
+
+    def names(labels):
+        frame = Frame((1 - 0.1 * labels).astype(np.float32), camera, color=np.zeros((120, 160, 3), np.uint8))
+        return list(namer.choose(Masks(labels, 0.0), frame, ["salt", "sugar"], 0.5).names.values())
+
+    shown = [labels, labels, 0 * labels, 0 * labels, labels]
+    assert list(map(names, shown)) == [["salt"], ["salt"], [], [], ["sugar"]]
 
 
 @pytest.fixture(scope="module")

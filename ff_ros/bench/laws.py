@@ -147,7 +147,7 @@ class _Judge:
         for one, other in (last, result), (result, last):
             for found in one.objects:
                 points = _measured(found)
-                if share_of(_held_by(other.objects, points)) < 1 - GHOSTLY and any(
+                if share_of(_held_by(other.objects + other.hidden, points)) < 1 - GHOSTLY and any(
                     share_of(thing.distance(points) < NEAR_M) > 0.5 for thing in beat.things.values()
                 ):
                     yield f"object {found.id} depends on the camera"

@@ -47,6 +47,11 @@ class View:
         """As the camera faces it, in square metres."""
         return len(self.points) * (self.distance / self.camera.fx) ** 2
 
+    @property
+    def is_cut_off(self) -> bool:
+        """By the image's border."""
+        return self.label in self.labels[[0, -1]] or self.label in self.labels[:, [0, -1]]
+
     @cached_property
     def probes(self) -> Surfels:
         """A sample of its points."""

@@ -36,6 +36,15 @@ def test_the_laws_hold_after_every_frame(pipelines, seed, script):
     assert len(played[-1][1].objects) >= 3
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [70_005, 70_021, 60],
+    ids=["a box does not creep into its twin on top", "a blurred glimpse is no new object", "drift warps no shape"],
+)
+def test_the_laws_hold_in_hard_scripts(pipelines, seed):
+    assert [breach for _, _, breaches in play(Script(seed, 5), *pipelines) for breach in breaches] == []
+
+
 class Faulty:
     """A pipeline whose results are spoiled from its third frame on."""
 

@@ -22,8 +22,11 @@ Fits = dict[int, Fit]  # by id
 def associate(tracks: Mapping[int, Track], snapshot: Snapshot, sensor: Sensor) -> Fits:
     nearby = _followed(tracks, snapshot, sensor)
     found: Fits = {}
-    # A surface is one object's: that of the track that was just seen, is where it was expected, or is the older.
-    surprise = {key: fit.distance_to(tracks[key].expected(sensor)[0]) > GATE_M for key, fit in nearby.items()}
+    # A surface is one object's: that of the track that was just seen, is as expected, is still, or is the older.
+    surprise = {
+        key: (fit.distance_to(fit.track.expected(sensor)[0]) > GATE_M, fit.pose is not fit.track.pose)
+        for key, fit in nearby.items()
+    }
     for key in sorted(tracks, key=lambda key: (key not in sensor.in_sight, surprise[key], -tracks[key].masked_s)):
         if _is_shown(nearby[key], found):
             found[key] = nearby[key]
@@ -78,7 +81,7 @@ def _is_shown(fit: Fit, found: Fits) -> bool:
     if not fit.evidence.is_sound:
         return False
     matched = {label: explanation.matched for label, explanation in fit.explanations.items()}
-    if share_of(fit.evidence.matched) < 2 * OVERLAP and share_of(matched.get(fit.main_label, np.zeros(1))) < OVERLAP:
+    if max(share_of(fit.evidence.matched), share_of(matched.get(fit.main_label, np.zeros(1)))) < OVERLAP:
         return False
     taken = (own & ~_unclaimed(fit.snapshot.segments[label], found) for label, own in matched.items())
     return bool(sum(map(np.count_nonzero, taken)) <= MOST * sum(map(np.count_nonzero, matched.values())))

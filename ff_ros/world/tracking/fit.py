@@ -93,10 +93,11 @@ class Fit:
         now, before = self.evidence, still.evidence
         if now.contradiction > max(before.contradiction, MISFIT) or share_of(now.sunk & ~before.sunk) > MISFIT:
             return False
-        if self.label or before.contradiction - now.contradiction > MISFIT:
+        is_better = now.score > before.score + OVERLAP
+        if (self.label and is_better) or before.contradiction - now.contradiction > MISFIT:
             return True
         front = now.in_view & (now.labels != ROBOT) & now.facing
-        if is_predicted and share_of(now.matched[front]) > MOST and now.score > before.score + OVERLAP:
+        if is_predicted and share_of(now.matched[front]) > MOST and is_better:
             return True
         # A real move empties a strip as wide as itself, and noise only a narrow one.
         width = float(np.linalg.norm(apply(self.pose, track.model.centre) - track.centre)) - noise
@@ -104,7 +105,7 @@ class Fit:
             return False
         outlines = (track.model.outline.transformed(fit.pose) for fit in (still, self))
         left, reached = (compare(outline, snapshot, width / SIGMAS) for outline in outlines)
-        return share_of(left.seen_through | left.sunk) > share_of(reached.seen_through | reached.sunk)
+        return share_of(left.seen_through | left.sunk) > share_of(reached.seen_through | reached.sunk) + OVERLAP / 4
 
     def is_possible(self) -> bool:
         """Whether the track may have come here from afar. A like thing put on it, or before it, is not the track.

@@ -69,10 +69,7 @@ class Model:
     @cached_property
     def is_cut_off(self) -> bool:
         """Whether the image's border cut off each of its views."""
-        borders = (
-            np.concatenate([view.labels[[0, -1]].ravel(), view.labels[:, [0, -1]].ravel()]) for view in self.views
-        )
-        return all(view.label in border for view, border in zip(self.views, borders, strict=True))
+        return all(view.is_cut_off for view in self.views)
 
     @cached_property
     def leeway(self) -> float:

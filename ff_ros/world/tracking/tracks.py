@@ -15,7 +15,7 @@ from ff_ros.segmentation.masks import Masks
 from ff_ros.settings import PipelineSettings
 from ff_ros.world.likelihood import MISFIT, MOST, OVERLAP, compare
 from ff_ros.world.noise import PATIENCE_S
-from ff_ros.world.observation import Observation
+from ff_ros.world.observation import Observation, View
 from ff_ros.world.scope import in_workspace
 from ff_ros.world.sensor import Sensor
 from ff_ros.world.sighting import Sighting
@@ -128,6 +128,9 @@ class Tracks:
             _follow(fit, sighting.observations.get(labels[key]), sensor, most_views)
         for label, observation in sighting.observations.items():
             if label not in ids:
+                (view,) = observation.views
+                if self.known and not labels_are_ids and view.is_cut_off and _is_blurred(view, sensor):
+                    continue  # it may be a known one, and stays in the background until it can be placed
                 taken = self.recognisable.keys()
                 ids[label] = label if labels_are_ids and label not in taken else self._ids.new(taken)
                 self.known[ids[label]] = Track(_on_top_of(observation, self.known.values()), sensor)
@@ -195,12 +198,17 @@ def _follow(fit: Fit, observation: Observation | None, sensor: Sensor, most_view
     if track.motion.distance(riding, track.pose) > tolerance:
         follows = track.motion.distance(riding, fit.pose) < track.motion.distance(track.pose, fit.pose) / 2
         track.rides = sensor.name if follows else None if track.rides == sensor.name else track.rides
+    is_located = fit.slack < tolerance
     track.move(fit.pose, sensor.clock)
     if observation:
         # While the camera moves fast, a view that is cut off lacks the edges that would fix its place.
-        is_pinned = share_of(fit.evidence.in_view) > 1 - MISFIT or sensor.blur(track.centre) < tolerance
-        is_pinned &= fit.slack < tolerance
-        track.see(observation, fit.pose if fit.exact_pose is None else fit.exact_pose, sensor, most_views * is_pinned)
+        is_pinned = share_of(fit.evidence.in_view) > 1 - MISFIT or not _is_blurred(observation.views[0], sensor)
+        pose = fit.pose if fit.exact_pose is None else fit.exact_pose
+        track.see(observation, pose, sensor, most_views * (is_pinned and is_located))
+
+
+def _is_blurred(view: View, sensor: Sensor) -> bool:
+    return bool(sensor.blur(view.centroid) > view.image.tolerance_at(view.centroid))
 
 
 def _has_gone(track: Track, snapshot: Snapshot, fit: Fit | None, is_in_sight: bool) -> bool:
