@@ -2,15 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import ndimage
 
 from ff_ros import Camera, Pipeline, read_frame
 from ff_ros.evaluation.masks import score_masks
 from ff_ros.geometry.box import Box
 from ff_ros.geometry.transforms import apply, look_at, rigid, shift, turn_about_z
-from ff_ros.runtime.stopwatch import Stopwatch
 from ff_ros.segmentation.bridging import bridges
-from ff_ros.segmentation.by_depth import DepthSegmenter, patches_of
+from ff_ros.segmentation.by_depth import patches_of
 from ff_ros.segmentation.masks import Masks
 from ff_ros.segmentation.network import OFFSETS
 from ff_ros.simulation.objects.arms import human_arm
@@ -52,21 +50,6 @@ def test_a_doubtful_seam_lowers_both_scores():
     sure, doubtful = (masks_of_a_perfect_network(truth, sureness).scores for sureness in (6.0, 0.2))
     assert len(sure) == len(doubtful) == 2
     assert min(sure.values()) > 0.8 > max(doubtful.values())
-
-
-def test_another_cue_joins_and_parts_masks(pipeline, frame):
-    masks = DepthSegmenter(None, pipeline.device).segment(frame, np.ones(frame.depth.shape, bool), Stopwatch())
-    patches = masks.patches
-    assert (masks.regrouped(np.zeros((patches.count, patches.count))).labels == masks.labels).all()
-
-    mask_of_patch = np.zeros(patches.count, int)
-    mask_of_patch[patches.image] = masks.labels
-    chosen = np.isin(mask_of_patch, (1, 2))
-    assert len(masks.regrouped(8.0 * np.outer(chosen, chosen)).scores) == len(masks.scores) - 1
-
-    columns = ndimage.mean(np.indices(frame.depth.shape)[1], patches.image, np.arange(patches.count))
-    side = (mask_of_patch == 1) * np.where(columns < np.median(columns[mask_of_patch == 1]), -1, 1)
-    assert len(masks.regrouped(20.0 * np.outer(side, side)).scores) == len(masks.scores) + 1
 
 
 def behind_a_post(*things):

@@ -1,7 +1,7 @@
 """Patches into objects by average linkage, which one leak cannot sway.
 
-Two clusters' log-odds of being one object are the weighted mean over their pairs of patches. A second cue, such as what
-is known of tracked objects, is averaged by itself and added. The likeliest two merge, while their odds are over 1.
+Two clusters' log-odds of being one object are the weighted mean over their pairs of patches. The likeliest two merge,
+while their odds are over 1.
 """
 
 from typing import NamedTuple
@@ -25,30 +25,27 @@ class Clusters(NamedTuple):
     missing: np.ndarray  # and the fraction of its object that is expected to lie in another cluster
 
 
-def clustered(log_odds: np.ndarray, weight: np.ndarray, sizes: np.ndarray, extra: np.ndarray | None) -> Clusters:
+def clustered(log_odds: np.ndarray, weight: np.ndarray, sizes: np.ndarray) -> Clusters:
     """From symmetric tables (patches, patches), and the patches' sizes. Patch 0 is left alone."""
-    tables = np.zeros((*weight.shape, 3), np.float32)  # sums over pairs, so that merging is adding
+    tables = np.zeros((*weight.shape, 2), np.float32)  # sums over pairs, so that merging is adding
     tables[..., 0], tables[..., 1] = log_odds * weight, weight
     sizes = sizes.clip(1).astype(np.float32)
-    if extra is not None:
-        tables[..., 2] = extra * np.outer(sizes, sizes)
     of_patch, foreign, rival, rival_log_odds = _merged(tables, sizes)
     return Clusters(of_patch, foreign / sizes, expit(rival_log_odds) * sizes[rival] / (sizes + sizes[rival]))
 
 
 @inlined
-def _log_odds(tables: np.ndarray, sizes: np.ndarray, first: int, second: int) -> float:
-    total, weight, extra = tables[first, second, 0], tables[first, second, 1], tables[first, second, 2]
-    mean = (total + UNLINKED_WEIGHT * UNLINKED_LOG_ODDS) / (weight + UNLINKED_WEIGHT)
-    return mean + extra / (sizes[first] * sizes[second])
+def _log_odds(tables: np.ndarray, first: int, second: int) -> float:
+    total, weight = tables[first, second, 0], tables[first, second, 1]
+    return (total + UNLINKED_WEIGHT * UNLINKED_LOG_ODDS) / (weight + UNLINKED_WEIGHT)
 
 
 @compiled
-def _best_partner(tables: np.ndarray, sizes: np.ndarray, parent: np.ndarray, cluster: int) -> tuple[int, float]:
+def _best_partner(tables: np.ndarray, parent: np.ndarray, cluster: int) -> tuple[int, float]:
     partner, best = 0, NEVER
-    for other in range(1, len(sizes)):
+    for other in range(1, len(parent)):
         if parent[other] == other and other != cluster:
-            log_odds = _log_odds(tables, sizes, cluster, other)
+            log_odds = _log_odds(tables, cluster, other)
             if log_odds > best:
                 partner, best = other, log_odds
     return partner, best
@@ -63,7 +60,7 @@ def _merged(tables: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarr
     parent, partner = np.arange(count), np.zeros(count, np.int64)
     best, foreign = np.full(count, NEVER), np.zeros(count)
     for patch in range(1, count):
-        partner[patch], best[patch] = _best_partner(tables, sizes, parent, patch)
+        partner[patch], best[patch] = _best_partner(tables, parent, patch)
     while best.max() > 0:
         keeper = int(best.argmax())
         gone = partner[keeper]
@@ -72,13 +69,13 @@ def _merged(tables: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarr
         parent[gone], best[gone] = keeper, NEVER
         sizes[keeper] += sizes[gone]
         for other in range(1, count):
-            for table in range(3 if parent[other] == other else 0):
+            for table in range(2 if parent[other] == other else 0):
                 tables[keeper, other, table] += tables[gone, other, table]
                 tables[other, keeper, table] = tables[keeper, other, table]
         # A pair that has become likelier is found from the keeper's side.
         for other in range(1, count):
             if parent[other] == other and (partner[other] == gone or partner[other] == keeper):
-                partner[other], best[other] = _best_partner(tables, sizes, parent, other)
+                partner[other], best[other] = _best_partner(tables, parent, other)
     for patch in range(count):
         parent[patch] = root(parent, patch)
     return parent, foreign, partner, best

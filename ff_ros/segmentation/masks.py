@@ -23,17 +23,9 @@ class Masks:
     patches: Patches | None = None  # only from the depth segmenter, whose masks other evidence may overrule
 
     @classmethod
-    def of_patches(cls, patches: Patches, stamp: float, extra_log_odds: np.ndarray | None = None) -> "Masks":
-        labels, scores = patches.grouped(extra_log_odds)
+    def of_patches(cls, patches: Patches, stamp: float) -> "Masks":
+        labels, scores = patches.grouped()
         return cls(labels.take(patches.image), stamp, scores=scores, patches=patches)
-
-    def regrouped(self, extra_log_odds: np.ndarray) -> "Masks":
-        """The patches clustered again, with symmetric log-odds (count, count) from another cue added to depth's.
-
-        The cue is averaged over two clusters' pixels, so 0 means no opinion. Patches that are too far apart for depth
-        to judge start at `clustering.UNLINKED_LOG_ODDS`. Labels are numbered afresh, and the cue is not kept.
-        """
-        return self if self.patches is None else self.of_patches(self.patches, self.stamp, extra_log_odds)
 
 
 def carried(labels: np.ndarray, then: Frame, now: Frame) -> np.ndarray:

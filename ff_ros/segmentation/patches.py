@@ -37,9 +37,9 @@ class Patches:
             weight=self.weight + pairs * np.float32(2 * weight / np.count_nonzero(pairs)),
         )
 
-    def grouped(self, extra_log_odds: np.ndarray | None = None) -> tuple[np.ndarray, dict[int, float]]:
+    def grouped(self) -> tuple[np.ndarray, dict[int, float]]:
         """Each patch's mask (count,), numbered from 1 and 0 for none, and each mask's score."""
-        clusters = clustered(self.log_odds, self.weight, self.pixels, extra_log_odds)
+        clusters = clustered(self.log_odds, self.weight, self.pixels)
         pixels, area, foreground = self._totals(clusters)
         kept = np.flatnonzero((pixels >= FEWEST_PIXELS) & (area >= SMALLEST**2) & (foreground >= LEAST_FOREGROUND))
         labels = np.zeros(self.count, np.int32)

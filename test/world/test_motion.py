@@ -84,6 +84,9 @@ def test_ids_do_not_hop_on_a_conveyor(watch):
     pairs = {pair for each in seen for pair in each.ids.items() if pair[0]}
     assert len(pairs) > 9
     assert len(pairs) == len(dict(pairs)) == len({key for _, key in pairs})
+    # A can that came in as a sliver has gained its views, though nothing on a belt fixes the camera's pose.
+    measured = sorted(each.cloud.measured.sum() for each in seen[-1].result.objects)
+    assert measured[2] > measured[-1] / 2
 
 
 def test_ids_stay_when_a_camera_with_no_pose_moves_along_a_row(watch):
