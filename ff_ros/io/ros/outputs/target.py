@@ -15,6 +15,13 @@ from ff_ros.result import SceneObject
 COARSENING = 2  # of the light mesh's cells, for a quarter of the triangles
 
 
+def choose_target(picks: Picks, wanted: int, previous: int) -> SceneObject | None:
+    """The wanted id if there is one, and else the best thing to pick next."""
+    if wanted:
+        return next((found for found in picks.result.objects if found.id == wanted and found.is_completed), None)
+    return picks.next_target(previous)
+
+
 class Targets:
     """Remembers the last target, from one result to the next."""
 
@@ -22,11 +29,7 @@ class Targets:
         self._previous = 0
 
     def choose(self, picks: Picks, wanted: int) -> SceneObject | None:
-        """The wanted id if there is one, and else the best thing to pick next."""
-        if wanted:
-            target = next((found for found in picks.result.objects if found.id == wanted and found.is_completed), None)
-        else:
-            target = picks.next_target(self._previous)
+        target = choose_target(picks, wanted, self._previous)
         self._previous = target.id if target else self._previous
         return target
 
