@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from ff_ros import Camera, Frame, InputError, Pipeline, read_frame
-from ff_ros.segmentation.crop_model import CropModel
 from ff_ros.segmentation.masks import Masks
-from ff_ros.segmentation.naming import Namer
-from ff_ros.segmentation.text_models import DetectorWithSam, closest_phrase, lang_sam_detections
+from ff_ros.segmentation.prompts.crop_model import CropModel
+from ff_ros.segmentation.prompts.naming import Namer
+from ff_ros.segmentation.prompts.text_models import DetectorWithSam, closest_phrase, lang_sam_detections
 
 DETR, SAM, SIGLIP = "facebook/detr-resnet-50", "facebook/sam2.1-hiera-tiny", "google/siglip-base-patch16-224"
 

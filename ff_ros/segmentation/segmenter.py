@@ -10,8 +10,8 @@ from ff_ros.geometry.frame import Frame
 from ff_ros.runtime.stopwatch import Stopwatch
 from ff_ros.segmentation.by_depth import DepthSegmenter
 from ff_ros.segmentation.by_labels import given_masks
-from ff_ros.segmentation.by_text import TextSegmenter
 from ff_ros.segmentation.masks import Masks
+from ff_ros.segmentation.prompts.by_text import TextSegmenter
 from ff_ros.settings import PipelineSettings
 
 

@@ -10,8 +10,8 @@ from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.imaging.visibility import look_up
 from ff_ros.geometry.points import at_most
 from ff_ros.geometry.transforms import apply
-from ff_ros.segmentation.crop_model import CropModel
 from ff_ros.segmentation.masks import Masks
+from ff_ros.segmentation.prompts.crop_model import CropModel
 
 FEWEST_PIXELS = 30
 # A mask is the object that was embedded if it has moved less than this since the last frame, and still looks alike.

@@ -10,10 +10,10 @@ import torch
 from ff_ros.errors import InputError
 from ff_ros.geometry.frame import Frame
 from ff_ros.runtime.pretrained import pretrained
-from ff_ros.segmentation.crop_model import CROP_MODEL_TYPES, CropModel
 from ff_ros.segmentation.masks import Masks, carried
-from ff_ros.segmentation.naming import FEWEST_PIXELS, Namer
-from ff_ros.segmentation.text_models import Detection, TextModel, load_text_model, phrases_of
+from ff_ros.segmentation.prompts.crop_model import CROP_MODEL_TYPES, CropModel
+from ff_ros.segmentation.prompts.naming import FEWEST_PIXELS, Namer
+from ff_ros.segmentation.prompts.text_models import Detection, TextModel, load_text_model, phrases_of
 from ff_ros.settings import PipelineSettings
 
 DUPLICATE_SHARE = 0.6  # of a detection that surer ones cover

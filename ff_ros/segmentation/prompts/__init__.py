@@ -1,0 +1,1 @@
+"""Masks for the things that a text names."""
