@@ -100,7 +100,7 @@ class _Search:
         """In nats. What the pose's error cannot account for is the objects' own move, as on a belt."""
         total, drift = 0.0, 0.0
         for landmark, evidence in self._evidence(correction, slack):
-            total += LANDMARK_NATS * max(evidence.score, -0.5)
+            total += LANDMARK_NATS * max(evidence.score, 0)  # or it would pay to turn away from what has moved
             drift += landmark.drift * evidence.is_sound  # the more things agree, the more drift is believed
         twist = twist_of(correction, self.eye)
         squared = float(twist @ self.information(drift) @ twist)

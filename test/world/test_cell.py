@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ff_ros import GRIPPERS, Frame, InputError, Pipeline, plan_grasps
+from ff_ros import GRIPPERS, Frame, InputError, Pipeline, plan_grasps, read_frame
 from ff_ros.geometry.transforms import apply, look_at, rigid, shift, turn_about_z
 from ff_ros.io.ros.outputs.obstacles import Obstacles
 from ff_ros.simulation.scene import Placed, Scene, Slab, floor_at, stand
@@ -228,3 +228,10 @@ def test_noise_is_measured_from_the_frame(pipeline):
     labels = np.zeros(depth.shape, np.int32)
     depth[100:150, 100:150], labels[100:150, 100:150] = depth[100:150, 100:150] - 0.1, 1
     assert 0.003 < pipeline.complete(Frame(depth, SMALL, labels=labels)).views[1].noise < 0.005
+
+
+def test_a_real_mug_keeps_its_id_while_an_arm_goes_around_it(shared_data):
+    pipeline, folders = Pipeline(device="cpu"), sorted((shared_data / "frames" / "mug_sequence").iterdir())
+    results = [pipeline.update(replace(read_frame(folder), stamp=0.2 * n)) for n, folder in enumerate(folders)]
+    (mug,) = results[0].objects
+    assert all(mug.id in {found.id for found in result.objects} for result in results)
