@@ -9,6 +9,7 @@ from ff_ros.completion.model.file import Model, weights_path
 from ff_ros.completion.predictor import Predictor
 from ff_ros.completion.resting import rests_on
 from ff_ros.completion.shape import PosedShape
+from ff_ros.completion.symmetry import observable
 from ff_ros.errors import InputError
 from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.imaging.working_frame import working_frame
@@ -141,6 +142,8 @@ def _result(
     for key, shape in sorted(shapes.items()):
         track = world.tracks.known[key]
         velocity = track.motion.velocity_at(shape.box.pose[:3, 3]) if key in in_sight else np.zeros(6)
+        if velocity.any():
+            velocity = observable(velocity, shape.covariance)
         found.append(SceneObject(key, track.name, track.score, shape, velocity, track.views_dropped, under[key]))
     ids = {label: key for label, key in ids.items() if key in shapes}
     id_of_label = np.zeros(int(sighting.masks.labels.max()) + 1, np.int32)

@@ -24,3 +24,8 @@ def pose_covariance(points: np.ndarray, normals: np.ndarray, centre: np.ndarray)
     covariance[:3, :3] = POSITION_ERROR_M**2 * np.eye(3)
     covariance[3:, 3:] = axes / (seen + 1 / ANY_ANGLE) @ axes.T
     return covariance
+
+
+def observable(velocity: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """The velocity (6,) less its spin about axes of symmetry, which registration only makes up."""
+    return np.append(velocity[:3], velocity[3:] - covariance[3:, 3:] @ velocity[3:] / ANY_ANGLE)

@@ -137,3 +137,8 @@ def test_an_object_that_is_missed_for_a_frame_on_its_way_keeps_its_id(watch):
     watch(Moment(places[1], orbit(0)), edit=lambda frame, numbers: replace(frame, labels=0 * numbers))
     (after,) = watch(Moment(places[2], orbit(0)))
     assert list(after.known) == [before.ids[1]]
+
+
+def test_cans_on_a_belt_do_not_seem_to_spin(watch):
+    seen = watch(*sequences.conveyor(frames=12))
+    assert np.median([abs(found.velocity[5]) for found in seen[-1].result.objects]) < 0.1
