@@ -45,7 +45,8 @@ def locate(snapshot: Snapshot, sensor: Sensor, landmarks: list[Landmark], sigma:
         starts = [twisted(sigmas * sensor.lag, search.eye) for sigmas in (-2, -1, 1)] + search.shifts()
         starts.append(search.unmoved)
         starts.sort(key=lambda start: search.posterior(start, slack=search.coarse), reverse=True)
-        best = max([best, *map(search.refined, islice(search.distinct(starts), REFINED))], key=search.posterior)
+        ends = [best, *map(search.refined, islice(search.distinct(starts), REFINED))]
+        best = max(filter(search.keeps_in_sight, ends), key=search.posterior, default=np.eye(4))
     if search.posterior(best) < search.posterior(np.eye(4)) + 1:  # within the noise
         best = np.eye(4)
     twist = twist_of(best, search.eye)
@@ -100,7 +101,7 @@ class _Search:
         """In nats. What the pose's error cannot account for is the objects' own move, as on a belt."""
         total, drift = 0.0, 0.0
         for landmark, evidence in self._evidence(correction, slack):
-            total += LANDMARK_NATS * max(evidence.score, 0)  # or it would pay to turn away from what has moved
+            total += LANDMARK_NATS * max(evidence.score, -0.5)
             drift += landmark.drift * evidence.is_sound  # the more things agree, the more drift is believed
         twist = twist_of(correction, self.eye)
         squared = float(twist @ self.information(drift) @ twist)
@@ -109,6 +110,14 @@ class _Search:
         wander = np.linalg.norm(self._wander + twist[:3]) - SIGMAS * np.linalg.norm([self._bound, drift, *self._lag])
         is_possible = squared <= SIGMAS**2 and (wander < 0 or not twist.any())
         return total - squared / 2 if is_possible or slack else -np.inf
+
+    def keeps_in_sight(self, correction: np.ndarray) -> bool:
+        """To turn away from objects that disagree would end the disagreement, and explain nothing."""
+        now, before = (
+            sum(share_of(evidence.matched) for landmark, evidence in self._evidence(each) if landmark.is_object)
+            for each in (correction, np.eye(4))
+        )
+        return now >= before / 2
 
     def is_jump(self, correction: np.ndarray) -> bool:
         """Whether it undoes the whole step of the reported pose, as after a jump in odometry."""
