@@ -39,17 +39,12 @@ class Output:
     def publish(self, message: Any) -> None:
         """None says that there is nothing to send this time, so that a latched message is out of date."""
         with self._lock:
-            message = None if self.is_muted else message
+            if self.is_muted:
+                return
             self._outdated = message is None and self._holds_message
             if message is not None and self._publisher:
                 self._publisher.publish(message)
                 self._holds_message = self._latched
-
-    def mute(self) -> None:
-        """Call it from the executor. It also takes back a latched message."""
-        self.is_muted = True
-        self.publish(None)
-        self.drop_outdated()
 
     def drop_outdated(self) -> None:
         """Call it from the executor. Only a new publisher is rid of a latched message."""

@@ -202,7 +202,7 @@ class ServingNode(LifecycleNode):
             self._deactivations += 1
             self.guarded(self.withdraw)
         for output in self._outputs:
-            output.mute()
+            output.is_muted = True  # its publisher stays, or the withdrawal could be lost on its way
         with self.lock:
             self.triggers.fail_all("the node was deactivated")
             self.triggers.settle()

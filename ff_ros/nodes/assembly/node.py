@@ -48,7 +48,8 @@ class AssemblyNode(ServingNode):
 
     def withdraw(self) -> None:
         if self._latest is not None:
-            self._results.withdraw(self._latest.header)
+            with self.lock:
+                self._results.withdraw(self._latest.header)
             self._unread = True
 
     def _store(self, message: PointCloud2) -> None:
@@ -77,7 +78,9 @@ class AssemblyNode(ServingNode):
                 if settings.gripper
                 else {}
             )
-            self._results.publish(message.header, status, holds)
+            with self.lock:  # so that no goal follows the withdrawal
+                if self.active:
+                    self._results.publish(message.header, status, holds)
             self._note_down(status)
             outcome = True, json.dumps({"groups": [[int(name) for name in names] for names in status.assembly.groups]})
         except Exception as error:
