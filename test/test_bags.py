@@ -205,7 +205,8 @@ def test_a_true_pose_that_is_no_pose_is_refused(tmp_path, pose):
 
 def test_ctrl_c_leaves_no_half_written_output(evaluated, tmp_path):
     command = [sys.executable, "-m", "ff_ros", "eval", str(evaluated[0]), "--out", str(tmp_path), "--write-bag"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+    # Tests that are run in the background would pass on their deafness to Ctrl-C.
+    with subprocess.Popen(["env", "--default-signal=INT", *command], stderr=subprocess.PIPE) as process:
         while b" frames" not in process.stderr.read1():
             assert process.poll() is None
         process.send_signal(signal.SIGINT)
