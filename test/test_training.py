@@ -16,7 +16,7 @@ from ff_ros.cli.main import main
 from ff_ros.completion.evidence import Channel, crops_of, evidence_of
 from ff_ros.completion.grid import place_grid
 from ff_ros.completion.model.file import Model, weights_path
-from ff_ros.completion.model.spec import PRESETS
+from ff_ros.completion.model.presets import PRESETS
 from ff_ros.geometry.points import thin
 from ff_ros.io.files.frames import write_frame
 from ff_ros.runtime.model_file import SHIPPED, ModelFile
@@ -179,7 +179,9 @@ def test_rendering_losses_favour_the_true_shape_and_ignore_depth_scale(seen_can)
     )
 
 
-@pytest.mark.parametrize("start", [["--batch", "2"], ["--preset", "paper", *TINY[:1], "voxel_m=0.012", *TINY[1:]]])
+@pytest.mark.parametrize(
+    "start", [["--batch", "2"], ["--preset", "paper", *TINY[:1], "voxel_m=0.012", "widening=2", *TINY[1:]]]
+)
 def test_tuning_runs_on_a_posed_sequence_and_gives_a_verdict(tmp_path, orbit_frames, capsys, start):
     for index, frame in enumerate(orbit_frames):
         write_frame(tmp_path / "views" / str(index), frame)

@@ -13,7 +13,7 @@ from ff_ros.bench.completion_speed import bench_frame, large_cloud
 from ff_ros.bench.picking_speed import arm_description
 from ff_ros.bench.timing import Timing, timed
 from ff_ros.completion.model.file import Model
-from ff_ros.completion.model.spec import PRESETS
+from ff_ros.completion.model.presets import PRESETS
 from ff_ros.demo.bag import record_demo
 from ff_ros.io.files.frames import write_frame
 from ff_ros.io.files.shapes import write_ply

@@ -10,7 +10,7 @@ import numpy as np
 from ff_ros.bench.open3d_baselines import have_open3d, hulls_of
 from ff_ros.bench.timing import Timing, timed
 from ff_ros.completion.model.file import Model, weights_path
-from ff_ros.completion.model.spec import PRESETS
+from ff_ros.completion.model.presets import PRESETS
 from ff_ros.completion.predictor import Predictor
 from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.imaging.cloud_frame import frame_from_cloud

@@ -92,7 +92,7 @@ def place_grid(observation: Observation, spec: ModelSpec) -> Grid:
         fall = -np.clip(support.height(points).min(), 0, longest_drop) * support.normal @ axes
         low, high = np.minimum(low, low + fall), np.maximum(high, high + fall)
     stretch = spec.stretch if support else 1.0  # only a support says that a short side is really short
-    sides = np.full(3, spec.voxel_m * spec.resolution) if spec.voxel_m else _sides(high - low, stretch)
+    sides = spec.grid_sides(_sides(high - low, stretch))
     behind = (away - (away @ up) * up) @ axes
     return Grid(axes, axes @ ((low + high) / 2 + PUSH_BACK * sides * behind), sides, spec.resolution, stretch)
 

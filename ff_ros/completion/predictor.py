@@ -19,7 +19,6 @@ from ff_ros.runtime.stopwatch import Stopwatch
 from ff_ros.world.observation import Observation
 
 BATCH = 8
-MOST_GROWTHS = 2
 MOST_GRAPHED_STEPS = 16  # a graph holds the noise of all its steps
 
 
@@ -48,7 +47,7 @@ class Predictor:
         with watch.timing("grids"):
             grids = {index: place_grid(each, self.spec) for index, each in enumerate(observations)}
         found: dict[int, Occupancy] = {}
-        for _ in range(1 if self.spec.voxel_m else 1 + MOST_GROWTHS):
+        for _ in range(1 + self.spec.most_growths):
             found |= self._on_grids(observations, grids, steps, seed, watch)
             overflows = {index: found[index].overflows() for index in grids}
             grids = {index: grids[index].grown(axes) for index, axes in overflows.items() if axes.any()}

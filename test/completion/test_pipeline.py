@@ -12,9 +12,10 @@ from scipy.spatial import cKDTree
 from ff_ros import Frame, InputError, Pipeline, frame_from_cloud, read_frame
 from ff_ros.completion.evidence import batched, crops_of, evidence_of
 from ff_ros.completion.grid import place_grid
-from ff_ros.completion.model.diffusion import LINEAR_SNR, known_bounds, sample
+from ff_ros.completion.model.diffusion import known_bounds, sample
 from ff_ros.completion.model.file import Model, weights_path
-from ff_ros.completion.model.spec import PRESETS
+from ff_ros.completion.model.paper_spec import LINEAR_SNR
+from ff_ros.completion.model.presets import PRESETS
 from ff_ros.completion.predictor import Predictor
 from ff_ros.evaluation.metrics import chamfer, f1
 from ff_ros.geometry.imaging.visibility import look_up
@@ -170,7 +171,7 @@ def test_the_sampler_holds_what_is_known_at_every_step(observations, preset):
     final = sample(contrarian, spec, evidence, 5, iter([torch.zeros(1, 16, 16, 16)] * 5))
     least, most = known_bounds(seen[0][0], spec)
     assert least.any()
-    assert (most == 0).any() == spec.free_space
+    assert (most == 0).any() == (preset == "cpu")
     assert torch.equal(final[least > 0], least[least > 0])
     for _, noisy in seen[1:]:
         assert (noisy[least > 0] > 0).all()

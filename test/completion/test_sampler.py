@@ -8,8 +8,9 @@ import torch
 
 from ff_ros.completion.evidence import Channel, batched, crops_of, evidence_of
 from ff_ros.completion.grid import Grid, place_grid
-from ff_ros.completion.model.diffusion import add_noise, known_bounds, sample, sampling_levels
-from ff_ros.completion.model.spec import PRESETS, ModelSpec
+from ff_ros.completion.model.diffusion import add_noise, known_bounds, sample
+from ff_ros.completion.model.presets import PRESETS
+from ff_ros.completion.model.spec import ModelSpec
 from ff_ros.geometry.transforms import apply, shift
 from ff_ros.simulation.scene import SUPPORT, Scene, Slab, floor_at, stand
 from ff_ros.simulation.sequences import block
@@ -39,7 +40,7 @@ def test_each_step_sees_what_training_would_show_at_that_level(preset):
         return clean.logit()
 
     sample(oracle, spec, torch.zeros(1, SIDE, SIDE, SIDE, len(Channel)), 8, noises(0))
-    assert [float(snr) for _, snr in inputs] == pytest.approx(sampling_levels(spec, 8))
+    assert [float(snr) for _, snr in inputs] == pytest.approx(spec.sampling_levels(8))
     for noisy, snr in inputs[1:]:
         trained = add_noise(clean, snr, next(noises(1)))
         assert float(noisy.mean()) == pytest.approx(float(trained.mean()), abs=0.03)

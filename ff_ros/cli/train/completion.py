@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from ff_ros.cli.options.bags import add_bag_arguments, replay_from
 from ff_ros.cli.options.settings import add_settings_arguments, settings_from
 from ff_ros.cli.options.training import add_meshes_argument, add_plan_arguments, plan_from, positive_int
-from ff_ros.completion.model.spec import PRESETS, ModelSpec
 from ff_ros.errors import InputError
 from ff_ros.settings import NodeSettings, StreamSettings
 
@@ -37,7 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_plan_arguments(parser)
     start = parser.add_mutually_exclusive_group()
     start.add_argument(
-        "--preset", choices=PRESETS, help="start this architecture from nothing (default on shapes: cpu)"
+        "--preset",
+        choices=["cpu", "gpu", "paper"],
+        help="start this architecture from nothing (default on shapes: cpu)",
     )
     start.add_argument(
         "--start", metavar="FILE", help="start from a model, `fast`, `accurate` or `shipped` (default on recordings)"
@@ -67,6 +68,7 @@ def _first_model(arguments: argparse.Namespace) -> "Model":
     import torch
 
     from ff_ros.completion.model.file import Model, weights_path
+    from ff_ros.completion.model.presets import PRESETS, spec_of
     from ff_ros.runtime.hardware import choose_device
 
     start = arguments.start or ("shipped" if arguments.recordings and not arguments.preset else None)
@@ -76,7 +78,7 @@ def _first_model(arguments: argparse.Namespace) -> "Model":
         return Model.read(weights_path("" if start == "shipped" else start, choose_device(arguments.device)))
     changes = {name: value for name, _, value in (word.partition("=") for word in arguments.architecture)}
     torch.manual_seed(arguments.seed)
-    return Model.untrained(ModelSpec.checked(PRESETS[arguments.preset or "cpu"].model_dump() | changes))
+    return Model.untrained(spec_of(PRESETS[arguments.preset or "cpu"].model_dump() | changes))
 
 
 def _train_on_shapes(model: "Model", arguments: argparse.Namespace) -> None:

@@ -6,8 +6,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from ff_ros.completion.model.paper_network import PaperNetwork
-from ff_ros.completion.model.patch_network import PatchNetwork
+from ff_ros.completion.model.presets import network_of, spec_of
 from ff_ros.completion.model.spec import ModelSpec
 from ff_ros.errors import InputError
 from ff_ros.runtime.model_file import SHIPPED, ModelFile, Run, half_weights
@@ -24,13 +23,13 @@ class Model:
 
     @classmethod
     def untrained(cls, spec: ModelSpec) -> "Model":
-        return cls(spec, PatchNetwork(spec) if spec.network == "patch" else PaperNetwork(spec))
+        return cls(spec, network_of(spec))
 
     @classmethod
     def read(cls, path: Path) -> "Model":
         file = ModelFile.read(path, KIND)
         try:
-            model = cls.untrained(ModelSpec.checked(file.architecture))
+            model = cls.untrained(spec_of(file.architecture))
         except InputError as error:
             raise InputError(f"{path} has an architecture that this version cannot build: {error}") from error
         file.load_into(model.network)

@@ -5,10 +5,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ff_ros.completion.evidence import Channel
-from ff_ros.completion.model.patch_network import AttentionBlock
-from ff_ros.completion.model.spec import ModelSpec
+from ff_ros.completion.model.paper_spec import PaperSpec
+from ff_ros.runtime.layers import AttentionBlock
 
 TIME = 32
+GROUPS = 8
 MOST_ATTENDED = 16**3  # attention over the finer levels would not fit in memory
 
 
@@ -19,10 +20,10 @@ class Level(nn.Module):
         super().__init__()
         self.convolve = nn.Sequential(
             nn.Conv3d(inputs, width, 3, padding=1),
-            nn.GroupNorm(8, width),
+            nn.GroupNorm(GROUPS, width),
             nn.SiLU(),
             nn.Conv3d(width, width, 3, padding=1),
-            nn.GroupNorm(8, width),
+            nn.GroupNorm(GROUPS, width),
             nn.SiLU(),
         )
         self.with_time = nn.Conv3d(width + TIME, width, 1)
@@ -35,9 +36,9 @@ class Level(nn.Module):
 
 
 class PaperNetwork(nn.Module):
-    def __init__(self, spec: ModelSpec) -> None:
+    def __init__(self, spec: PaperSpec) -> None:
         super().__init__()
-        widths = [spec.width * factor for factor in (1, 2, 4, 8)]
+        widths = [GROUPS * round(spec.width * spec.widening**level / GROUPS) for level in range(4)]
         sides = [spec.resolution // factor for factor in (1, 2, 4, 8)]
         self.down = nn.ModuleList(map(Level, [2, *widths], widths, sides))
         self.up = nn.ModuleList(Level(widths[n] + widths[n + 1], widths[n], sides[n]) for n in (2, 1, 0))

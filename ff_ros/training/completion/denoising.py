@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ff_ros.completion.model.diffusion import add_noise, condition, training_levels
+from ff_ros.completion.model.diffusion import add_noise
 from ff_ros.completion.model.file import Model
 from ff_ros.completion.model.spec import ModelSpec
 from ff_ros.runtime.hardware import training_precision
@@ -18,9 +18,9 @@ from ff_ros.training.plan import Plan
 
 def denoise(network: nn.Module, spec: ModelSpec, evidence: Tensor, clean: Tensor) -> Tensor:
     """The network's logits for `clean`, noised to random levels."""
-    snr = training_levels(spec, len(clean)).to(clean.device)
+    snr = spec.training_levels(len(clean)).to(clean.device)
     with training_precision(clean.device):
-        return network(condition(evidence, spec), add_noise(clean, snr, torch.randn_like(clean)), snr).float()
+        return network(spec.condition(evidence), add_noise(clean, snr, torch.randn_like(clean)), snr).float()
 
 
 def occupancy_loss(logits: Tensor, target: Tensor, counted: Tensor | None = None) -> Tensor:

@@ -14,7 +14,6 @@ from torch import Tensor
 from ff_ros.completion.evidence import Crops, batched, crops_of, evidence_of, over_voxels
 from ff_ros.completion.grid import Grid, place_grid
 from ff_ros.completion.model.spec import ModelSpec
-from ff_ros.completion.predictor import MOST_GROWTHS
 from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.simulation.objects.shapes import CELLS, STEP
 from ff_ros.simulation.scene import Placed
@@ -33,19 +32,17 @@ GROWN_ANYWAY = 0.08  # the predictor also grows a grid when it is merely unsure
 
 def example_of(rng: Generator, observation: Observation, placed: Placed, spec: ModelSpec, views: int) -> Examples:
     """With its views repeated up to `views`."""
-    grid = place_grid(observation, spec)
-    if not spec.voxel_m:
-        grid = _perhaps_grown(rng, grid, placed)
-        grid = replace(grid, sides=grid.sides * LEEWAY)
+    grid = _perhaps_grown(rng, place_grid(observation, spec), placed, spec.most_growths)
+    grid = replace(grid, sides=spec.grid_sides(grid.sides) * LEEWAY)
     crops = batched([crops_of(observation, grid)], views)
     return {name: each[0] for name, each in crops._asdict().items()} | truth_of(placed, grid)
 
 
-def _perhaps_grown(rng: Generator, grid: Grid, placed: Placed) -> Grid:
+def _perhaps_grown(rng: Generator, grid: Grid, placed: Placed, most_growths: int) -> Grid:
     shell = apply(placed.world_from_shape, placed.shape.shell[::16])
     if rng.random() < GROWN_ANYWAY:
         grid = grid.grown(np.arange(3) == rng.integers(3))
-    for _ in range(MOST_GROWTHS):
+    for _ in range(most_growths):
         if rng.random() >= GROWN_IF_TOO_SMALL:
             break
         grid = grid.grown(np.asarray(grid.excess(shell).any(0)))
@@ -79,9 +76,7 @@ def evidence_and_target(batch: Examples, spec: ModelSpec) -> tuple[Tensor, Tenso
 
 def _random_grids(count: int, spec: ModelSpec, device: torch.device) -> tuple[Tensor, Tensor]:
     """Matrices (count, 4, 4) from a new grid's indices to the stored one's, and the new voxels' size in stored ones."""
-    scale = torch.ones(count, device=device)
-    if not spec.voxel_m:
-        scale = scale.uniform_(*SCALES) / LEEWAY
+    scale = torch.empty(count, device=device).uniform_(*SCALES) / LEEWAY
     angle = TURN_RAD * torch.randn(count, device=device)
     mirror = torch.where(torch.rand(count, device=device) < 0.5, -1.0, 1.0)
     matrices = torch.eye(4, device=device).repeat(count, 1, 1)

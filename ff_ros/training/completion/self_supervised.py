@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from ff_ros.completion.evidence import Channel, Crops, batched, crops_of, evidence_of
 from ff_ros.completion.grid import place_grid
-from ff_ros.completion.model.diffusion import condition
 from ff_ros.completion.model.file import Model
 from ff_ros.completion.model.spec import ModelSpec
 from ff_ros.training.completion.denoising import denoise, occupancy_loss, train_model
@@ -64,7 +63,7 @@ def pseudo_truth(evidence: Tensor, belief: Tensor | None) -> Tensor:
 
 def train_on_views(model: Model, pairs: list[Pair], weights: LossWeights, batch_size: int, plan: Plan) -> Model:
     spec = model.spec
-    teacher = copy.deepcopy(model.network).eval() if model.history and not spec.voxel_m else None
+    teacher = copy.deepcopy(model.network).eval() if model.history and spec.predicts_solids else None
 
     def loss_of(network: nn.Module, batch: Batch, progress: float) -> Tensor:
         device = next(network.parameters()).device
@@ -72,9 +71,7 @@ def train_on_views(model: Model, pairs: list[Pair], weights: LossWeights, batch_
         given, seen = evidence_of(batch[0].to(device)), evidence_of(both)
         with torch.no_grad():
             silent = torch.zeros_like(seen[..., 0])
-            belief = (
-                teacher.to(device)(condition(seen, spec), silent, silent[:, 0, 0, 0]).sigmoid() if teacher else None
-            )
+            belief = teacher.to(device)(spec.condition(seen), silent, silent[:, 0, 0, 0]).sigmoid() if teacher else None
         target = pseudo_truth(seen, belief)
         logits = denoise(network, spec, given, target)
         if progress < FIRST_PHASE:
