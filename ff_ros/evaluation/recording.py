@@ -96,7 +96,7 @@ def evaluate(replay: Replay, truth: Mapping[int, TrueObject], write: Write | Non
             replay.drops.add(str(error))
             continue
         scorers.add(result)
-        for note in result_notes(result):
+        for note in [*result_notes(result), *(replay.robot.notes if replay.robot else ())]:
             replay.note(note)
         if truth:
             scorers.add_truth(result, _placed(truth, replay, bundle, result))

@@ -54,6 +54,8 @@ class Topic:
     kind: str
     count: int = 0
     sample: Any = None  # the first readable message of a sensor topic
+    first_time: float = 0.0  # of recording
+    last_time: float = 0.0
 
 
 @dataclass
@@ -76,8 +78,8 @@ class Recording:
         self.topics: dict[str, Topic] = {}
         self.trees: dict[str, Tree] = {}  # by TF topic, less any `_static`
         for record in records():
-            topic = self.topics.setdefault(record.topic, Topic(record.kind))
-            topic.count += 1
+            topic = self.topics.setdefault(record.topic, Topic(record.kind, first_time=record.time))
+            topic.count, topic.last_time = topic.count + 1, record.time
             with suppress(InputError):  # replay counts it
                 self._survey(record, topic)
 

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Mapping
+from copy import copy
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -23,21 +24,21 @@ TRANSPORT = re.compile(r"/(compressed|compressedDepth|zstd|zlib|draco|cloudini)$
 
 
 def choose_topics(
-    recording: Recording, given: Mapping[str, str], calibrated: bool = False
+    recording: Recording, given: Mapping[str, str], calibrated: bool = False, camera: str = ""
 ) -> tuple[dict[str, str], list[str]]:
     """Each role's topic, and notes on what is left out. `given` wins; if `calibrated`, no CameraInfo is needed."""
     chosen = {role: _named(recording, role, topic) for role, topic in given.items() if topic}
     notes = []
     if not chosen.keys() & MAIN_ROLES:
-        role, candidates = main_topics(recording, chosen, calibrated)
-        chosen[role] = _only(role, candidates)
+        role, candidates = main_topics(_of_camera(recording, camera) if camera else recording, chosen, calibrated)
+        chosen[role] = _only(role, candidates, camera)
     if "depth" in chosen and "camera_info" not in chosen and not calibrated:
         infos = _closest(recording, chosen["depth"], _of_role(recording, "camera_info"))
         if not infos:
             raise InputError(
                 f"there is no CameraInfo for {chosen['depth']}; a bag without one needs --intrinsics FX FY CX CY"
             )
-        chosen["camera_info"] = _only("camera_info", infos)
+        chosen["camera_info"] = _only("camera_info", infos, camera)
     if "depth" in chosen and "color" not in chosen:
         colors = [name for name, topic in recording.topics.items() if _is_color(name, topic)]
         colors = _closest(recording, chosen["depth"], _one_transport_each(recording, colors))
@@ -50,6 +51,15 @@ def choose_topics(
         if len(infos) == 1:
             chosen["color_info"] = infos[0]
     return chosen, notes
+
+
+def _of_camera(recording: Recording, camera: str) -> Recording:
+    """With only the topics that have the camera's name in theirs, such as `/wrist_camera/depth` for `wrist`."""
+    own, word = copy(recording), re.compile(rf"(?<![A-Za-z0-9]){camera}(?![A-Za-z0-9])")
+    own.topics = {name: topic for name, topic in recording.topics.items() if word.search(name)}
+    if not own.topics:
+        raise InputError(f"no topic is named after the camera {camera!r}; pass --remap {camera}/depth:=TOPIC")
+    return own
 
 
 def main_topics(recording: Recording, taken: Mapping[str, str], calibrated: bool = False) -> tuple[str, list[str]]:
@@ -100,9 +110,9 @@ def _named(recording: Recording, role: str, topic: str) -> str:
     raise InputError(f"there is no {role} topic {topic}; of that type there is {', '.join(candidates) or 'none'}")
 
 
-def _only(role: str, candidates: list[str]) -> str:
+def _only(role: str, candidates: list[str], camera: str = "") -> str:
     if len(candidates) > 1:
-        flag = "--" + role.replace("_", "-")
+        flag = f"--remap {camera}/{role}:=TOPIC" if camera else "--" + role.replace("_", "-")
         raise InputError(f"there is a choice of {role} topics; pass {flag} with one of: {', '.join(candidates)}")
     return candidates[0]
 

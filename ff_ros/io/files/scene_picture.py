@@ -151,15 +151,19 @@ def floor_under(points: np.ndarray, up: np.ndarray) -> Painted:
     return Painted(grid.transformed(rigid(axes, axes @ origin)), PAPER - (18 * fade + 75 * shadow)[:, None], lit=False)
 
 
-def camera_panel(frame: Frame, objects: Sequence[Pictured]) -> Image.Image:
+def camera_image(frame: Frame) -> np.ndarray:
     """Its colour as the depth camera sees it, or else its depth."""
     if frame.color is not None:
-        pixels = frame.registered(frame.color)
-    else:
-        near, far = np.percentile(at_most(frame.depth[frame.depth > 0], 5000), [1, 95])
-        farness = ((frame.depth - near) / max(far - near, 1e-3)).clip(0, 1)
-        pixels = np.stack([np.interp(farness, np.linspace(0, 1, len(each)), each) for each in DEPTH_COLORS.T], -1)
-        pixels = np.where(frame.depth[..., None] > 0, pixels, NO_DEPTH_COLOR).astype(np.uint8)
+        return frame.registered(frame.color)
+    near, far = np.percentile(at_most(frame.depth[frame.depth > 0], 5000), [1, 95])
+    farness = ((frame.depth - near) / max(far - near, 1e-3)).clip(0, 1)
+    pixels = np.stack([np.interp(farness, np.linspace(0, 1, len(each)), each) for each in DEPTH_COLORS.T], -1)
+    return np.where(frame.depth[..., None] > 0, pixels, NO_DEPTH_COLOR).astype(np.uint8)
+
+
+def camera_panel(frame: Frame, objects: Sequence[Pictured]) -> Image.Image:
+    """The camera's image, with each object's id."""
+    pixels = camera_image(frame)
     size = WIDTH, HEIGHT - CAPTION_PX
     panel = ImageOps.pad(Image.fromarray(pixels).convert("RGB"), size, color="white")
     scale, camera = min(size[0] / pixels.shape[1], size[1] / pixels.shape[0]), frame.camera

@@ -1,12 +1,14 @@
 """Objects that ride on TF frames, such as a gripper's."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from ff_ros.errors import InputError
 from ff_ros.geometry.transform_tree import MissingTransform, TransformTree
+from ff_ros.pipeline import Pipeline
 
 
 class Hold(NamedTuple):
@@ -60,3 +62,14 @@ class Holds:
             except MissingTransform as error:
                 self.fault = f"object {key} cannot ride on {frame!r}: {error}"
         return holds
+
+
+def apply_holds(pipeline: Pipeline, holds: Iterable[Hold]) -> str:
+    """Returns why one could not be applied, if so."""
+    fault = ""
+    for key, _, pose in holds:
+        try:
+            pipeline.release(key) if pose is None else pipeline.hold(key, pose)
+        except InputError as error:
+            fault = str(error)
+    return fault

@@ -88,16 +88,14 @@ class FrameStream:
             return bundle
         return None
 
-    def take_oldest(self, arrived_by: float) -> Bundle | None:
-        """Every frame in turn, once it has waited long enough for its companions."""
-        while self._pending and self._pending[0].arrived <= arrived_by:
-            bundle = self._pending.popleft()
-            try:
-                self._gather(bundle, np.inf)
-                return bundle
-            except InputError as error:
-                self._dropped(str(error))
-        return None
+    @property
+    def oldest(self) -> Bundle | None:
+        return self._pending[0] if self._pending else None
+
+    def take_oldest(self) -> Bundle:
+        """It waits no longer: if it lacks something, that is raised and the frame is lost."""
+        self._gather(bundle := self._pending.popleft(), np.inf)
+        return bundle
 
     def taken_at(self, bundle: Bundle) -> float:
         """When the frame was really taken. A stamp of zero still asks TF for the latest."""

@@ -16,8 +16,8 @@ from ff_ros.geometry.frame import Frame
 from ff_ros.grasping import Picks, gripper_of
 from ff_ros.io.checks import result_notes
 from ff_ros.io.ros.bundle import Bundle
-from ff_ros.io.ros.holds import Holds
-from ff_ros.io.ros.outputs.answer import Answer
+from ff_ros.io.ros.holds import Holds, apply_holds
+from ff_ros.io.ros.outputs.answer import Answer, answer_of
 from ff_ros.io.ros.outputs.obstacles import Obstacles
 from ff_ros.io.ros.outputs.planning_scene import SceneMirror
 from ff_ros.io.ros.outputs.target import Targets
@@ -158,12 +158,7 @@ class CompletionNode(ServingNode):
         with self.lock:
             self._note_holds()
             holds = self._holds.up_to(stamp)
-        self._hold_note = ""
-        for key, _, pose in holds:
-            try:
-                self._pipeline.release(key) if pose is None else self._pipeline.hold(key, pose)
-            except InputError as error:
-                self._hold_note = str(error)
+        self._hold_note = apply_holds(self._pipeline, holds)
 
     def _take(self) -> tuple[CameraInput, Bundle, int] | None:
         with self.lock:
@@ -234,14 +229,8 @@ class CompletionNode(ServingNode):
             self.hand_to_sender(partial(move_group.tell, news))
 
     def _answer_of(self, result: Result, bundle: Bundle, settings: NodeSettings) -> Answer:
-        gripper = gripper_of(settings.gripper) if settings.gripper else None
-        sensor = bundle.message.header
-        frame_id = sensor.frame_id if result.frame.world_from_sensor is None else settings.target_frame
-        picks = Picks(result, gripper, settings.padding, settings.pick_region)
-        choose = partial(self._targets.choose, wanted=settings.target_id)
         held = {*settings.holders, *(key for move_group in self._move_groups for key in move_group.holders)}
-        header = messages.header(sensor.stamp, frame_id)
-        return Answer(picks, header, sensor, bundle.ray_origin, self.prefix, choose, held)
+        return answer_of(messages, result, bundle, settings, self._targets, held, self.prefix)
 
     # On the sender.
 

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ff_ros.geometry.transforms import to_xyzw
-from ff_ros.grasping import Grasp, Picks, Tool
+from ff_ros.grasping import Grasp, Picks, Tool, gripper_of
+from ff_ros.io.ros.bundle import Bundle
+from ff_ros.io.ros.messages import Messages
 from ff_ros.io.ros.outputs.tables import objects_table
+from ff_ros.io.ros.outputs.target import Targets
 from ff_ros.result import Result, SceneObject
+from ff_ros.settings import NodeSettings
 
 DECIMALS = 5  # in JSON: a hundredth of a millimetre
 
@@ -98,6 +102,24 @@ class Answer:
             for placement in self.picks.placements(found)
         ]
         return fields | {"placements": placements}
+
+
+def answer_of(
+    messages: Messages,
+    result: Result,
+    bundle: Bundle,
+    settings: NodeSettings,
+    targets: Targets,
+    held: Container[int] = (),
+    prefix: str = "",
+) -> Answer:
+    """For the node and for a bag's replay alike."""
+    gripper = gripper_of(settings.gripper) if settings.gripper else None
+    sensor = bundle.message.header
+    frame_id = sensor.frame_id if result.frame.world_from_sensor is None else settings.target_frame
+    picks = Picks(result, gripper, settings.padding, settings.pick_region)
+    choose = partial(targets.choose, wanted=settings.target_id)
+    return Answer(picks, messages.header(sensor.stamp, frame_id), sensor, bundle.ray_origin, prefix, choose, held)
 
 
 def _rounded(values: ArrayLike) -> Any:

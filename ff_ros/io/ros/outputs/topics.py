@@ -120,7 +120,7 @@ def _labels(messages: Messages, answer: Answer) -> Any:
     return None if answer.result.frame.splatted else messages.image(answer.sensor_header, answer.result.labels)
 
 
-@_topic("~/grasps", "geometry_msgs/PoseArray")
+@_topic("~/grasps", "geometry_msgs/PoseArray", recorded=True)
 def _grasps(messages: Messages, answer: Answer) -> Any:
     return messages.poses(answer.header, [grasp.pose for grasp in answer.grasps]) if answer.gripper else None
 
