@@ -1,6 +1,7 @@
 """`ff_ros assemble`."""
 
 import argparse
+import os
 import sys
 from functools import partial
 from pathlib import Path
@@ -83,7 +84,11 @@ def _remarks(assembly: "Assembly") -> list[str]:
 
 def _folders_for(folders: list[Path], out: Path) -> list[Path]:
     inputs = [folder.resolve() for folder in folders]
-    outs = result_folders([folder.name for folder in inputs], out)
+    names = [folder.name for folder in inputs]
+    if len(set(names)) < len(names):  # as in Breaking Bad, where every object has a fractured_0
+        common = os.path.commonpath([folder.parent for folder in inputs])
+        names = [str(folder.relative_to(common)) for folder in inputs]
+    outs = result_folders(names, out)
     if clash := next((each for each in outs if each.resolve() in inputs), None):
         raise InputError(f"results in {clash} would pass for pieces on the next run; choose another --out")
     return outs

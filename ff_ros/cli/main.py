@@ -20,7 +20,7 @@ COMMANDS = {
     "train assembly": "train the assembly networks",
     "bench": "time completion and assembly, beside baselines",
     "bench accuracy": "score completion on hard simulated scenes",
-    "bench assembly": "score assembly on simulated fractures",
+    "bench assembly": "score assembly on simulated fractures, or on Breaking Bad",
     "bench pick": "clear tables, rows and bins in MuJoCo, on our shapes and on baselines",
 }
 BARE_GROUPS = {"bench": "bench.speed", "demo": "demo.completion", "train": "train.completion"}  # their modules

@@ -7,12 +7,12 @@ import numpy as np
 from ff_ros.assembly import Assembler, Assembly, Fragment
 from ff_ros.assembly.denoiser.proposer import COLD
 from ff_ros.assembly.surface.samples import prepare_surfaces
-from ff_ros.evaluation.metrics import distances
+from ff_ros.evaluation.metrics import squared_chamfer
 from ff_ros.geometry.transforms import apply, from_xyzw
 from ff_ros.simulation.fractures.scans import Puzzle, pose_error, random_puzzle, scatter, simulated_pieces
 
 _UNSEEN = 2**40  # beyond any seed that training is likely to be given
-_POINTS = 1000  # of each piece, as in Breaking Bad
+PIECE_POINTS = 1000  # of each piece, as in Breaking Bad
 _STRICT = (5.0, 0.02)  # degrees, and lengths of the object
 _JOINED = (15.0, 0.05)
 _CLOSE = 0.01  # squared lengths of the object
@@ -20,11 +20,11 @@ _CRUMB = 0.05  # of the object's length
 
 
 class Score(NamedTuple):
-    strict: float  # the share within 5 degrees and 2% of the length, without the largest piece and crumbs
+    strict: float  # the fraction within 5 degrees and 2% of the length, without the largest piece and crumbs
     part_accuracy: float  # Breaking Bad's: squared Chamfer distance under 0.01, the largest piece counted
     right_joins: int  # pieces within 15 degrees and 5% of their place against their group's largest
     claimed_joins: int
-    shift: float  # the mean distance of the other pieces from their place against the largest, in lengths
+    translation: float  # the mean distance of the other pieces from their place against the largest, in lengths
 
 
 def fragments_of(puzzle: Puzzle) -> list[Fragment]:
@@ -65,15 +65,28 @@ def denoiser_against_chance(assembler: Assembler, puzzles: int) -> dict[str, Sco
     return {name: Score(*means) for name, means in zip(methods, np.nanmean(rows, axis=0).tolist(), strict=True)}
 
 
+def solved_poses(assembler: Assembler, puzzle: Puzzle) -> np.ndarray:
+    return _poses_of(puzzle, assembler(fragments_of(puzzle)))
+
+
+def _poses_of(puzzle: Puzzle, assembly: Assembly) -> np.ndarray:
+    """(pieces, 4, 4). A piece that the solver skipped stays where it lies."""
+    poses = np.tile(np.eye(4), (len(puzzle.clouds), 1, 1))
+    for name, placement in assembly.placements.items():
+        poses[int(name)] = placement.pose
+    return poses
+
+
 def score_assembly(puzzle: Puzzle, assembly: Assembly) -> Score:
-    placements = [assembly.placements.get(str(index)) for index in range(len(puzzle.clouds))]
-    poses = np.array([each.pose if each else np.eye(4) for each in placements])
-    return score_poses(puzzle, poses, np.array([each.group if each else -1 - k for k, each in enumerate(placements)]))
+    groups = -1 - np.arange(len(puzzle.clouds))  # a skipped piece is in a group of its own
+    for name, placement in assembly.placements.items():
+        groups[int(name)] = placement.group
+    return score_poses(puzzle, _poses_of(puzzle, assembly), groups)
 
 
 def score_poses(puzzle: Puzzle, poses: np.ndarray, groups: np.ndarray) -> Score:
     """Strict and part accuracy are those of the first object, less a spare scan; joins count over all pieces."""
-    clouds = [points[:_POINTS] for points, _ in puzzle.clouds]
+    clouds = [points[:PIECE_POINTS] for points, _ in puzzle.clouds]
     placed = [apply(pose, cloud) for pose, cloud in zip(puzzle.poses, clouds, strict=True)]
     sizes = np.array([np.ptp(points, axis=0).max() for points in placed])
 
@@ -89,8 +102,8 @@ def score_poses(puzzle: Puzzle, poses: np.ndarray, groups: np.ndarray) -> Score:
     own = [piece for piece in np.flatnonzero(puzzle.objects == 0).tolist() if piece != spare]
     anchor = own[sizes[own].argmax()]
     strict = [within(anchor, piece, _STRICT) for piece in own if piece != anchor and sizes[piece] >= _CRUMB]
-    close = [_is_close(*(apply(pose, clouds[piece]) for pose in against(anchor, piece))) for piece in own]
-    shifts = [pose_error(*against(anchor, piece))[1] for piece in own]
+    close = [is_placed(*(apply(pose, clouds[piece]) for pose in against(anchor, piece))) for piece in own]
+    offsets = [pose_error(*against(anchor, piece))[1] for piece in own]
 
     leads = [int(np.where(groups == group, sizes, -1).argmax()) for group in groups]
     claimed = [(lead, piece) for piece, lead in enumerate(leads) if lead != piece and sizes[piece] >= _CRUMB]
@@ -99,10 +112,10 @@ def score_poses(puzzle: Puzzle, poses: np.ndarray, groups: np.ndarray) -> Score:
         part_accuracy=float(np.mean(close)),
         right_joins=sum(within(lead, piece, _JOINED) for lead, piece in claimed),
         claimed_joins=len(claimed),
-        shift=sum(shifts) / max(len(own) - 1, 1),
+        translation=sum(offsets) / max(len(own) - 1, 1),
     )
 
 
-def _is_close(points: np.ndarray, true: np.ndarray) -> bool:
-    """Breaking Bad's test, on the mean squared distances of the two directions added."""
-    return np.square(distances(points, true)).mean() + np.square(distances(true, points)).mean() < _CLOSE
+def is_placed(points: np.ndarray, true_points: np.ndarray) -> bool:
+    """Breaking Bad's test of one piece."""
+    return squared_chamfer(points, true_points) < _CLOSE

@@ -1,6 +1,6 @@
 """RealDiff's metrics, on point sets in metres."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -37,6 +37,12 @@ def chamfer(first: np.ndarray, second: np.ndarray) -> float:
     return float(distances(first, second).mean() + distances(second, first).mean()) / 2
 
 
+def squared_chamfer(first: np.ndarray, second: np.ndarray) -> float:
+    """As both papers' benchmarks have it: the mean squared distances of the two directions, added. All points count."""
+    there, back = cKDTree(second).query(first)[0], cKDTree(first).query(second)[0]
+    return float(np.square(there).mean() + np.square(back).mean())
+
+
 def surface_scores(guess: np.ndarray, truth: np.ndarray) -> dict[str, float]:
     """F1 at 5 and 10 mm and Chamfer, from one search in each direction."""
     there, back = distances(guess, truth), distances(truth, guess)
@@ -44,9 +50,9 @@ def surface_scores(guess: np.ndarray, truth: np.ndarray) -> dict[str, float]:
     return scores | {"chamfer_mm": 500 * float(there.mean() + back.mean())}
 
 
-def emd(first: np.ndarray, second: np.ndarray) -> float:
-    """Earth mover's distance for each point, where the paper gives the sum."""
-    count = min(len(first), len(second), EMD_POINTS)
+def emd(first: np.ndarray, second: np.ndarray, most_points: int = EMD_POINTS) -> float:
+    """Earth mover's distance: the mean over matched points. The paper writes a sum, but runs code that averages."""
+    count = min(len(first), len(second), most_points)
     costs = cdist(at_most(first, count), at_most(second, count))
     return float(costs[linear_sum_assignment(costs)].mean())
 
@@ -56,9 +62,9 @@ def mmd(samples: Sequence[np.ndarray], truths: Sequence[np.ndarray], threshold: 
     return float(np.mean([max(f1(sample, truth, threshold) for sample in samples) for truth in truths]))
 
 
-def tmd(samples: Sequence[np.ndarray]) -> float:
+def tmd(samples: Sequence[np.ndarray], distance: Callable[[np.ndarray, np.ndarray], float] = chamfer) -> float:
     """Total mutual difference among the completions of one view."""
-    return 2 * sum(chamfer(*pair) for pair in combinations(samples, 2)) / max(len(samples) - 1, 1)
+    return 2 * sum(distance(*pair) for pair in combinations(samples, 2)) / max(len(samples) - 1, 1)
 
 
 def uhd(partial: np.ndarray, samples: Sequence[np.ndarray]) -> float:

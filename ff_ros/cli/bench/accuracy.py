@@ -6,9 +6,10 @@ from itertools import islice
 from pathlib import Path
 
 from ff_ros.cli.options.settings import add_settings_arguments, settings_from
+from ff_ros.cli.options.tables import show_tables
 from ff_ros.cli.options.training import positive_int
 from ff_ros.errors import InputError
-from ff_ros.io.files.owned import check_replaceable, write_json
+from ff_ros.io.files.owned import check_replaceable
 from ff_ros.settings import NodeSettings, PipelineSettings
 
 
@@ -57,9 +58,5 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         raise InputError(f"{arguments.frames} holds no frame folders")
     tables = measure_accuracy(scenes, Pipeline(settings_from(arguments, NodeSettings, "completion")), arguments.grasps)
-    for table, rows in tables.items():
-        for row, figures in rows.items():
-            print(f"{table:<11}{row:<10}", "  ".join(f"{name} {value:g}" for name, value in figures.items()))
-    if arguments.json:
-        write_json(arguments.json, tables)
+    show_tables(tables, arguments.json)
     return 0

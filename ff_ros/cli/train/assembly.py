@@ -1,6 +1,7 @@
 """`ff_ros train assembly`."""
 
 import argparse
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     networks = ["encoder", "denoiser", "verifier", "normals", "breaks"]
     add("network", choices=networks, help="the denoiser needs a trained encoder")
     add("--preset", choices=["small", "paper"], default="small", help="the size of the network (default: small)")
-    add("--fractures", type=Path, help="train on the folders of assembled pieces below this one, not on simulation")
+    add("--fractures", type=Path, help="folders of assembled pieces to train on; of Breaking Bad, the training split")
     add("--encoder", type=Path, help="for the denoiser: the trained encoder")
     add("--start", type=Path, help="for the verifier, normals and breaks: carry on from this one")
     add("--puzzles", type=positive_int, default=1000, help="puzzles to make and learn from (default: 1000)")
@@ -30,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
     from ff_ros.assembly.denoiser.break_encoder import BreakEncoderSpec
     from ff_ros.assembly.denoiser.match_denoiser import MatchDenoiserSpec
     from ff_ros.assembly.models import PRESETS, read_break_encoder, read_normals
-    from ff_ros.simulation.fractures.scans import simulated_pieces
+    from ff_ros.simulation.fractures.scans import PieceSource, simulated_pieces
     from ff_ros.training.assembly.breaks import labelled_patches, train_breaks
     from ff_ros.training.assembly.contacts import piece_maker
     from ff_ros.training.assembly.denoising import train_match_denoiser
@@ -43,8 +44,13 @@ def run(arguments: argparse.Namespace) -> int:
 
     preset, batch = PRESETS[arguments.preset], arguments.batch
     plan = plan_from(arguments, preset.rate)
-    source = FractureFolders(arguments.fractures) if arguments.fractures else simulated_pieces
+    source: PieceSource = simulated_pieces
     folder = arguments.examples or plan.out.with_name(plan.out.name + ".examples")
+    if arguments.fractures:
+        source = fractures = FractureFolders(arguments.fractures)
+        folder /= fractures.digest
+        for name, subset in fractures.subsets.items():
+            print(f"{name}: {len(subset.fractures)} fractures to train on", file=sys.stderr)
     wanted = arguments.puzzles, folder, plan.seed, plan.workers
     torch.manual_seed(plan.seed)
     if arguments.network == "encoder":

@@ -1,0 +1,1 @@
+"""Public data sets, as their own tools lay them out on disk."""
