@@ -24,7 +24,6 @@ class Landmark:
     """Something that stood still."""
 
     surfels: Surfels
-    drift: float = 0.0  # the sigma by which odometry may have misplaced it since it was seen
     is_object: bool = True
 
 
@@ -38,6 +37,7 @@ class Fix:
 def locate(snapshot: Snapshot, sensor: Sensor, landmarks: list[Landmark], sigma: float, bound: float) -> Fix:
     """`sigma` is that of the new error, and `bound` that of all recent ones together, apart from latency and drift."""
     if not any(len(landmark.surfels) for landmark in landmarks):
+        sensor.drift = 0.0
         return Fix(np.eye(4), np.eye(4), 0.0)
     search = _Search(snapshot, sensor, landmarks, sigma, bound)
     best = search.refined(np.eye(4))
@@ -56,7 +56,10 @@ def locate(snapshot: Snapshot, sensor: Sensor, landmarks: list[Landmark], sigma:
         sensor.wander = np.zeros(3)  # odometry has jumped or drifted
     else:
         sensor.wander = sensor.wander + (twist - lagged)[:3]
-    return Fix(best, best if search.is_jump(best) else twisted(twist - lagged, search.eye), search.sigma_left(best))
+    sigma_left = search.sigma_left(best)
+    if sigma_left < search.coarse / 2:
+        sensor.drift = 0.0
+    return Fix(best, best if search.is_jump(best) else twisted(twist - lagged, search.eye), sigma_left)
 
 
 class _Search:
@@ -68,7 +71,7 @@ class _Search:
         self._snapshot, self._lag, self._sigma = snapshot, sensor.lag, sigma
         last = snapshot.image.world_from_optical if sensor.located is None else sensor.located
         self.unmoved = last @ inverted(snapshot.image.world_from_optical)  # if only the reported pose has moved
-        self._wander, self._bound = sensor.wander, bound
+        self._wander, self._bound, self._drift = sensor.wander, max(bound, sigma), sensor.drift
         self.eye = snapshot.image.eye
         self._spread = float(np.hypot(sigma, np.linalg.norm(sensor.lag)))
         self._landmarks = [near for landmark in landmarks if len((near := self._near_view(landmark)).surfels)]
@@ -102,7 +105,9 @@ class _Search:
         total, drift = 0.0, 0.0
         for landmark, evidence in self._evidence(correction, slack):
             total += LANDMARK_NATS * max(evidence.score, -0.5)
-            drift += landmark.drift * evidence.is_sound  # the more things agree, the more drift is believed
+            drift += self._drift * (
+                landmark.is_object and evidence.is_sound
+            )  # the more things agree, the more drift is believed
         twist = twist_of(correction, self.eye)
         squared = float(twist @ self.information(drift) @ twist)
         if self.is_jump(correction):
@@ -160,7 +165,7 @@ class _Search:
 
     def shifts(self) -> list[np.ndarray]:
         """Those that lay a mask onto an object within reach of it."""
-        shifts, drift = [], sum(landmark.drift for landmark in self._objects)
+        shifts, drift = [], self._drift * len(self._objects)
         for landmark in self._objects:
             middle = landmark.surfels.middle(self._snapshot.image)
             for segment in self._snapshot.segments.values():
@@ -172,4 +177,5 @@ class _Search:
     def sigma_left(self, correction: np.ndarray) -> float:
         """Each object that matches is another measurement of the pose."""
         matched = sum(max(evidence.score, 0) for landmark, evidence in self._evidence(correction) if landmark.is_object)
-        return float(self._spread / np.sqrt(1 + matched * (SIGMAS * self._spread / self.coarse) ** 2 * LANDMARK_NATS))
+        spread = np.hypot(self._spread, self._drift)
+        return float(spread / np.sqrt(1 + matched * (SIGMAS * spread / self.coarse) ** 2 * LANDMARK_NATS))

@@ -73,6 +73,12 @@ class View:
     def in_mask(self, verdict: Verdict) -> np.ndarray:
         return verdict.in_view & (self.labels[verdict.pixels] == self.label)
 
+    def keeping(self, chosen: np.ndarray) -> "View":
+        """With only these of its points."""
+        if chosen.all():
+            return self
+        return replace(self, points=self.points[chosen], colors=None if self.colors is None else self.colors[chosen])
+
     def transformed(self, target_from_source: np.ndarray) -> "View":
         return replace(
             self,

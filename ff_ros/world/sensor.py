@@ -7,7 +7,7 @@ import numpy as np
 from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.transform_tree import JUMP_BACK_S
 from ff_ros.geometry.transforms import apply, inverted
-from ff_ros.world.noise import LATENCY_S, PATIENCE_S, SIGMAS
+from ff_ros.world.noise import DRIFT, LATENCY_S, PATIENCE_S, REACH_M, SIGMAS
 from ff_ros.world.registration import twist_of, twisted
 
 USUAL_PERIOD_S = 1 / 30  # assumed where stamps do not advance
@@ -18,7 +18,8 @@ LIVE_S = 1.0  # a camera that has been silent for longer, and for several of its
 class Sensor:
     """Twists are about the camera, so a radian counts as a metre: what it does to a point one metre away."""
 
-    def __init__(self, frame: Frame, clock: float) -> None:
+    def __init__(self, frame: Frame, clock: float, stamp: float) -> None:
+        """`clock` is the world's, at its last frame's `stamp`."""
         self.name = frame.sensor_name
         self.clock = clock  # the world's, at its last frame
         self.period = USUAL_PERIOD_S  # between its last two frames
@@ -26,8 +27,9 @@ class Sensor:
         self.located: np.ndarray | None = None  # where its last frame was found to be
         self.bias = np.eye(4)  # the part of the last correction that latency did not explain
         self.wander = np.zeros(3)  # the recent corrections, summed. A bounded error cannot keep adding to it
+        self.drift = 0.0  # the sigma of odometry's error since it last recognised an object
         self.in_sight: set[int] = set()
-        self._stamp = frame.stamp
+        self._stamp = stamp if abs(frame.stamp - stamp) < LIVE_S else frame.stamp
         self._steps = deque([np.zeros(6)] * 2, maxlen=2)  # of the reported pose, the last one last
 
     def has_jumped_back(self, frame: Frame) -> bool:
@@ -40,6 +42,7 @@ class Sensor:
         self.wander = self.wander * np.exp(-self.period / LIVE_S)
         before, self.reported = self.reported, frame.world_from_optical
         self._steps.append(twist_of(self.reported @ inverted(before), self.reported[:3, 3]))
+        self.drift = min(self.drift + DRIFT * float(np.linalg.norm(self._steps[-1][:3])), REACH_M / SIGMAS)
 
     def is_live(self, clock: float) -> bool:
         return clock - self.clock < max(LIVE_S, SIGMAS * self.period)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from ff_ros.geometry.frame import Frame
+from ff_ros.geometry.imaging.visibility import RAGGED_EDGE
 from ff_ros.geometry.plane import Plane
 from ff_ros.geometry.points import at_most
 from ff_ros.geometry.transforms import apply, inverted
@@ -57,6 +58,8 @@ def _view(
     kept = without_leaks(mask, depth, on_support, camera.fx)
     if measured is not None:
         kept &= measured[window]
+    if frame.exclusion is not None and (robot := frame.exclusion[window] > 0).any():
+        kept &= ~ndimage.maximum_filter(robot, 3 + 2 * round(RAGGED_EDGE * camera.fx))  # its edge is ragged too
     if np.count_nonzero(kept) < FEWEST_PIXELS:
         return None
 

@@ -35,6 +35,7 @@ class World:
     def __init__(self, ids: Ids, is_posed: bool) -> None:
         self.tracks, self.space = Tracks(ids), Space()
         self.clock = 0.0  # seconds. Unlike stamps, it always advances
+        self._stamp = -np.inf  # of the last frame
         self._is_posed = is_posed
         self._sensors: dict[str, Sensor] = {}
 
@@ -48,11 +49,11 @@ class World:
 
     def advance(self, frame: Frame) -> Sensor:
         """Move the clock on to the frame. A stamp that jumps back, as in a looping bag, is no evidence in itself."""
-        sensor = self._sensors.setdefault(frame.sensor_name, Sensor(frame, self.clock))
+        sensor = self._sensors.setdefault(frame.sensor_name, Sensor(frame, self.clock, self._stamp))
         if not self._is_posed and sensor.has_jumped_back(frame):
             self.tracks.clear()
         sensor.advance(frame, self.clock)
-        self.clock = sensor.clock
+        self.clock, self._stamp = sensor.clock, frame.stamp
         self.tracks.advance(sensor, frame.exclusion is not None or bool(frame.excluded_boxes))
         return sensor
 
@@ -65,12 +66,17 @@ class World:
         reported = Snapshot.of(
             image, masks.labels if allowed.all() else np.where(allowed, masks.labels, np.int32(ROBOT))
         )
-        sigma = sensor.sigma(settings.pose_error) if self._is_posed else HAND_HELD_M
-        landmarks = self._landmarks(sensor) if sigma > SETTLED_M else []
-        fix = locate(reported, sensor, landmarks, sigma, settings.pose_error if self._is_posed else np.inf)
+        first = self._live()[0]
+        sigma, bound = (
+            (sensor.sigma(settings.pose_error), settings.pose_error) if self._is_posed else (HAND_HELD_M, np.inf)
+        )
+        if sensor is not first and sensor.in_sight & first.in_sight:  # where two cameras disagree, the first is right
+            sigma, bound = max(sigma, settings.pose_error), 2 * bound
+        landmarks = self._landmarks(sensor) if sigma + sensor.drift > SETTLED_M else []
+        fix = locate(reported, sensor, landmarks, sigma, bound)
         sensor.bias = (fix.lasting if self._is_posed else fix.correction) @ sensor.bias
         snapshot = replace(reported.transformed(fix.correction), slack=fix.sigma)
-        if sensor is self._live()[0] and landmarks:
+        if sensor is first and landmarks:
             snapshot = self._follow(sensor, snapshot)
         if not self._is_posed:  # its own frame is the world's
             snapshot, sensor.bias = reported, np.eye(4)
@@ -79,7 +85,7 @@ class World:
 
     def _landmarks(self, sensor: Sensor) -> list[Landmark]:
         tracks = self.tracks.landmarks(sensor) if self._is_posed else self.tracks.recognisable.values()
-        objects = [Landmark(track.probes(), track.drift(sensor)) for track in tracks]
+        objects = [Landmark(track.probes()) for track in tracks]
         return [*objects, Landmark(self.space.sample(SAMPLED_CELLS), is_object=False)]
 
     def _follow(self, sensor: Sensor, snapshot: Snapshot) -> Snapshot:
@@ -91,7 +97,7 @@ class World:
         noise = np.maximum(snapshot.image.tolerance_at(seen) / 2, sensor.blur(centroid(seen)) * self._is_posed)
         if share_of(np.linalg.norm(apply(motion, seen) - seen, axis=1) > noise) < 0.5:
             return snapshot
-        self.tracks.shift(motion, None if self._is_posed else self.clock)
+        self.tracks.shift(motion, None if self._is_posed else sensor)
         self.space.pose = motion @ self.space.pose
         for other in self._sensors.values():
             other.bias = motion @ other.bias

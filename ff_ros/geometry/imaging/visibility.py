@@ -94,14 +94,14 @@ def _verdicts(
         pixels[0, n], pixels[1, n], gaps[n] = r, c, -z
         if not (z > 0 and 0 <= row < height and 0 <= column < width):
             continue
-        reach = least_reach + int(slack * focal * per_depth)
+        margin = int(slack * focal * per_depth)
+        reach, flags[0, n] = least_reach + margin, True
         nearest, closest_gap = depth[r, c], abs(depth[r, c] - z)
         for down, right in (-reach, 0), (reach, 0), (0, -reach), (0, reach):
             beside = depth[min(max(r + down, 0), height - 1), min(max(c + right, 0), width - 1)]
             nearest, closest_gap = min(nearest, beside), min(closest_gap, abs(beside - z))
         tolerance = compiled_tolerance(z, noise) + slack
         gaps[n] += depth[r, c]
-        flags[0, n] = True
         flags[1, n] = depth[r, c] > 0 and closest_gap < tolerance
-        flags[2, n] = nearest - z > tolerance
+        flags[2, n] = nearest - z > tolerance and margin <= min(r, c, height - 1 - r, width - 1 - c)
     return pixels, gaps, flags

@@ -28,7 +28,7 @@ def associate(tracks: Mapping[int, Track], snapshot: Snapshot, sensor: Sensor) -
         for key, fit in nearby.items()
     }
     for key in sorted(tracks, key=lambda key: (key not in sensor.in_sight, surprise[key], -tracks[key].masked_s)):
-        if _is_shown(nearby[key], found):
+        if nearby[key].evidence.is_sound and _is_shown(nearby[key], found):
             found[key] = nearby[key]
     seekers = {key: track for key, track in tracks.items() if key not in found or _is_outgrown(key, found)}
     found |= _searched(seekers, found, snapshot, sensor)
@@ -78,10 +78,8 @@ def _rides(fit: Fit, still: Fit, sensor: Sensor) -> bool:
 
 def _is_shown(fit: Fit, found: Fits) -> bool:
     """Whether more of it matches than would by chance where another thing touches it, and that is not taken."""
-    if not fit.evidence.is_sound:
-        return False
     matched = {label: explanation.matched for label, explanation in fit.explanations.items()}
-    if max(share_of(fit.evidence.matched), share_of(matched.get(fit.main_label, np.zeros(1)))) < OVERLAP:
+    if max(share_of(fit.evidence.matched), share_of(matched.get(fit.main_label, np.zeros(1)))) < OVERLAP / 2:
         return False
     taken = (own & ~_unclaimed(fit.snapshot.segments[label], found) for label, own in matched.items())
     return bool(sum(map(np.count_nonzero, taken)) <= MOST * sum(map(np.count_nonzero, matched.values())))
@@ -138,10 +136,8 @@ def _last_resort(nearby: Fit, found: Fits) -> Fit | None:
     if nearby.evidence.contradiction < MISFIT:
         return None
     wide = replace(nearby).refined(gate=nearby.track.model.radius)
-    if wide.evidence.score > MOST / 2 and _is_shown(wide, found):
+    if wide.evidence.score > MOST / 2 and wide.evidence.is_sound and _is_shown(wide, found):
         return wide
-    if explanation := nearby.explanations.get(nearby.main_label):
-        free = _unclaimed(nearby.snapshot.segments[nearby.main_label], found)
-        if share_of(explanation.matched & free) > MOST / 2:
-            return replace(nearby, is_rigid=False)
+    if nearby.evidence.contradiction < MOST and _is_shown(nearby, found):
+        return nearby if nearby.evidence.contradiction < 2 * MISFIT else replace(nearby, is_rigid=False)
     return None

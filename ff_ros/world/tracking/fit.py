@@ -51,7 +51,7 @@ class Fit:
         return {label: self.explain(segments[label].probes.points) for label in sorted(labels & segments.keys())}
 
     def distance_to(self, pose: np.ndarray) -> float:
-        return 0.0 if pose is self.pose else self.track.motion.distance(self.pose, pose)
+        return self.track.motion.distance(self.pose, pose)
 
     def refined(self, segment: Segment | None = None, gate: float = GATE_M) -> "Fit":
         """Registered from this pose, or in the track's own if it has not clearly moved.
@@ -88,16 +88,17 @@ class Fit:
         """Beyond the noise, and out of space that is seen empty, or as predicted onto what is plainly its own."""
         track, snapshot = self.track, self.snapshot
         noise = float(snapshot.image.tolerance_at(track.centre)) / (1 if track.is_still else 2) + snapshot.slack
-        if distance < noise:
-            return False
         now, before = self.evidence, still.evidence
+        if distance < noise:
+            return now.is_sound and before.contradiction > 2 * MISFIT
         if now.contradiction > max(before.contradiction, MISFIT) or share_of(now.sunk & ~before.sunk) > MISFIT:
             return False
         is_better = now.score > before.score + OVERLAP
         if (self.label and is_better) or before.contradiction - now.contradiction > MISFIT:
             return True
-        front = now.in_view & (now.labels != ROBOT) & now.facing
-        if is_predicted and share_of(now.matched[front]) > MOST and is_better:
+        if share_of(now.matched[now.in_view & (now.labels != ROBOT) & now.facing]) < MOST:
+            return False
+        if is_predicted and is_better:
             return True
         # A real move empties a strip as wide as itself, and noise only a narrow one.
         width = float(np.linalg.norm(apply(self.pose, track.model.centre) - track.centre)) - noise
@@ -105,7 +106,7 @@ class Fit:
             return False
         outlines = (track.model.outline.transformed(fit.pose) for fit in (still, self))
         left, reached = (compare(outline, snapshot, width / SIGMAS) for outline in outlines)
-        return share_of(left.seen_through | left.sunk) > share_of(reached.seen_through | reached.sunk) + OVERLAP / 4
+        return share_of(left.seen_through) > share_of(reached.seen_through) + OVERLAP / 4
 
     def is_possible(self) -> bool:
         """Whether the track may have come here from afar. A like thing put on it, or before it, is not the track.

@@ -10,7 +10,7 @@ from ff_ros.geometry.box import Box, upright_box
 from ff_ros.geometry.plane import Plane
 from ff_ros.geometry.points import at_most, bounds, share_of, thin
 from ff_ros.geometry.transforms import unit
-from ff_ros.world.likelihood import OVERLAP
+from ff_ros.world.likelihood import MISFIT, OVERLAP
 from ff_ros.world.observation import Observation, View
 from ff_ros.world.surfels import PROBES, Surfels, concatenated
 
@@ -87,15 +87,23 @@ class Model:
             behind |= in_mask & (verdict.gap < 0) & (verdict.gap > -2 * self.radius)
         return Explanation(matched, appeared & ~matched, behind & ~appeared)
 
-    def gains_from(self, view: View) -> bool:
+    def fused(self, view: View, support: Plane | None, most_views: int) -> "Model":
+        """With the view, if that makes it better. What lies where other views saw nothing has leaked into the mask."""
+        if not self._gains_from(view):
+            return self
+        own = ~self.explain(view.points).appeared
+        is_better = share_of(own) > 1 - MISFIT and self._gains_from(view := view.keeping(own))
+        return self._with_view(view, support, most_views) if is_better else self
+
+    def _gains_from(self, view: View) -> bool:
         """Whether the view measures enough of the surface for the first time, from a new side, or much better."""
         return _area_measured_best(view, self.views, SHARPER, SAME_SIDE) > OVERLAP * max(view.area, self.area)
 
-    def with_view(self, view: View, support: Plane | None, most_views: int) -> "Model":
+    def _with_view(self, view: View, support: Plane | None, most_views: int) -> "Model":
         """Views that the others leave nothing to go, and beyond `most_views` the one that adds least."""
         views = [view, *self.views]
         for old in self.views:
-            if _area_measured_best(old, views, 1, SAME_SIDE) < OVERLAP * old.area:
+            if _area_measured_best(old, views, 1, SAME_SIDE) < OVERLAP * old.area and not _bounds_alone(old, views):
                 views.remove(old)
         while len(views) > most_views:
             unique = [_area_measured_best(own, views, SHARPER, -1) for own in views]
@@ -114,6 +122,17 @@ def _area_measured_best(view: View, views: Sequence[View], factor: float, within
             verdict = other.look_up(probes.points)
             rivals = np.maximum(rivals, _precision(other, probes) * (verdict.on_surface & other.in_mask(verdict)))
     return view.area * share_of(_precision(view, probes) > factor * rivals)
+
+
+def _bounds_alone(view: View, views: Sequence[View]) -> bool:
+    """Whether only this view shows where some of the object ends, as when a hand covers its top in the others."""
+    beyond = view.outline + 2 * view.image.tolerance_at(view.centroid) * unit(view.outline - view.centroid) * 1.5
+    is_empty = view.look_up(beyond).seen_through
+    for other in views:
+        if other is not view:
+            verdict = other.look_up(beyond)
+            is_empty &= ~verdict.seen_through & ~((verdict.gap > 0) & verdict.in_view)
+    return share_of(is_empty) > OVERLAP / 2
 
 
 def _precision(view: View, probes: Surfels) -> np.ndarray:

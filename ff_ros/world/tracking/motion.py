@@ -8,6 +8,7 @@ import numpy as np
 from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.world.noise import PATIENCE_S, SIGMAS
 from ff_ros.world.registration import twist_of, twisted
+from ff_ros.world.sensor import USUAL_PERIOD_S
 
 CLEAR_MOVE_M = 0.02  # noise matters little over so long a move, so no older pose is needed
 
@@ -17,20 +18,17 @@ class Motion:
 
     def __init__(self, centre: np.ndarray, radius: float, clock: float) -> None:
         self._centre, self._radius = centre, radius
-        self._history: deque[tuple[float, np.ndarray]] = deque([(clock, np.eye(4))], maxlen=32)
+        self.clock, self.pose = clock, np.eye(4)
         self.twist = np.zeros(6)  # a second, about the centre, in the world
         self.moved_at = -np.inf  # the last clock at which that was not zero
-
-    @property
-    def pose(self) -> np.ndarray:
-        return self._history[-1][1]
-
-    @property
-    def clock(self) -> float:
-        return self._history[-1][0]
+        # By camera, since a small disagreement between two cameras is no movement:
+        self._histories: dict[str, deque[tuple[float, np.ndarray]]] = {}  # clocks and poses
+        self._speeds: dict[str, float] = {}
 
     def distance(self, first: np.ndarray, second: np.ndarray) -> float:
         """About how far the surface is in one pose from where it is in the other."""
+        if first is second:
+            return 0.0
         difference = first - second
         travel, turn = math.hypot(*apply(difference, self._centre)), math.hypot(*difference[:3, :3].ravel())
         return max(travel, turn * self._radius / math.sqrt(8))
@@ -46,32 +44,34 @@ class Motion:
         linear, angular = self.twist.reshape(2, 3)
         return np.append(linear + np.cross(angular, point - apply(self.pose, self._centre)), angular)
 
-    def add(self, clock: float, pose: np.ndarray) -> None:
-        if pose is self.pose is self._history[0][1]:  # at rest, as it usually is
-            self._history = deque([(clock, pose)], self._history.maxlen)
-            return
-        if clock == self.clock and len(self._history) > 1:
-            self._history.pop()
-        has_stopped = pose is self.pose and self.distance(self.predicted(clock), pose) > CLEAR_MOVE_M / 2
-        recent = [entry for entry in self._history if clock - entry[0] < SIGMAS * PATIENCE_S]
-        self._history = deque([self._history[-1]] if has_stopped or not recent else recent, self._history.maxlen)
-        then, before = self._history[0]
-        if before is not pose:
-            clear = (entry for entry in reversed(self._history) if self.distance(entry[1], pose) > CLEAR_MOVE_M)
-            then, before = next(clear, self._history[0])
-        self.twist = np.zeros(6)
-        if before is not pose and self.distance(before, pose) > CLEAR_MOVE_M / 2:
-            self.twist, self.moved_at = self._between(before, pose) / max(clock - then, 1e-6), clock
-        self._history.append((clock, pose))
+    def add(self, clock: float, pose: np.ndarray, camera: str) -> None:
+        """The velocity is taken since the latest pose from which the object has clearly moved, or should have."""
+        history = self._histories.setdefault(camera, deque([(self.clock, self.pose)], 32))
+        if clock == history[-1][0] and len(history) > 1:
+            history.pop()
+        speed = self._speeds.get(camera, 0.0)
+        while len(history) > 1:
+            then, before = history[1]
+            travel = max(self.distance(before, pose), speed * (clock - then))
+            if travel < CLEAR_MOVE_M and clock - then < SIGMAS * PATIENCE_S:
+                break
+            history.popleft()
+        then, before = history[0]
+        self.clock, self.pose, self.twist = clock, pose, np.zeros(6)
+        if self.distance(before, pose) > CLEAR_MOVE_M / 2:
+            change = twist_of(pose @ inverted(before), apply(before, self._centre))
+            self.twist, self.moved_at = change / max(clock - then, USUAL_PERIOD_S), clock
+        elif speed:
+            history.clear()
+        history.append((clock, pose))
+        self._speeds[camera] = math.hypot(*self.twist[:3])
 
     def stop_at(self, pose: np.ndarray) -> None:
-        self._history, self.twist = deque([(self.clock, pose)], self._history.maxlen), np.zeros(6)
-        self.moved_at = -np.inf
+        self.pose, self.twist, self.moved_at, self._histories = pose, np.zeros(6), -np.inf, {}
 
     def shift(self, motion: np.ndarray) -> None:
         """The world's frame has been corrected, which is no movement."""
-        shifted = {id(pose): motion @ pose for _, pose in self._history}
-        self._history = deque([(clock, shifted[id(pose)]) for clock, pose in self._history], self._history.maxlen)
-
-    def _between(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-        return twist_of(after @ inverted(before), apply(before, self._centre))
+        self.pose = motion @ self.pose
+        for history in self._histories.values():
+            for index, (clock, pose) in enumerate(list(history)):
+                history[index] = clock, motion @ pose

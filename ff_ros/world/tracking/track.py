@@ -4,7 +4,7 @@ import numpy as np
 
 from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.world.likelihood import OVERLAP
-from ff_ros.world.noise import DRIFT, PATIENCE_S
+from ff_ros.world.noise import PATIENCE_S
 from ff_ros.world.observation import Observation, View
 from ff_ros.world.sensor import Sensor
 from ff_ros.world.surfels import Surfels
@@ -23,7 +23,6 @@ class Track:
         )
         self.grip: np.ndarray | None = None  # holder_from_track, while it is held
         self.holder = np.eye(4)  # world_from_holder
-        self._farthest = 0.0  # that the camera has been from where it last saw it
         self._begin(observation, sensor)
 
     def _begin(self, observation: Observation, sensor: Sensor) -> None:
@@ -74,17 +73,10 @@ class Track:
             return self.pose
         return sensor.located @ inverted(self._cameras[sensor.name])
 
-    def drift(self, sensor: Sensor) -> float:
-        """The sigma of odometry's error since it was last seen."""
-        if sensor.name == self.sensor:
-            away = np.linalg.norm(sensor.reported[:3, 3] - self._seen_from)
-            self._farthest = max(self._farthest, float(away))
-        return DRIFT * self._farthest
-
-    def move(self, pose: np.ndarray, clock: float) -> None:
+    def move(self, pose: np.ndarray, sensor: Sensor) -> None:
         if pose is not self.pose:
             self._averages = {}
-        self.motion.add(clock, pose)
+        self.motion.add(sensor.clock, pose, sensor.name)
         if self.grip is not None:
             self.grip = inverted(self.holder) @ pose
 
@@ -100,11 +92,10 @@ class Track:
             offers += [average.view()] if average.frames in MILESTONES else []
         else:
             self._averages[sensor.name] = Average(view)
-        for offer in reversed(offers):
-            if most_views and self.model.gains_from(offer):
-                self.model = self.model.with_view(offer, support, most_views)
-        if self.model.views[0] is view:
-            self._averages[sensor.name] = Average(view)
+        for offer in reversed(offers) if most_views else ():
+            self.model = self.model.fused(offer, support, most_views)
+        if self.model.views[0].depth is view.depth:
+            self._averages[sensor.name] = Average(self.model.views[0])
         self._seen(view, sensor)
 
     def restart(self, observation: Observation, sensor: Sensor) -> None:
@@ -114,5 +105,4 @@ class Track:
         self.grip = None if self.grip is None else inverted(self.holder)
 
     def _seen(self, view: View, sensor: Sensor) -> None:
-        self._cameras[sensor.name], self.sensor, self.seen_at = view.world_from_optical, sensor.name, sensor.clock
-        self._seen_from, self._farthest = sensor.reported[:3, 3], 0.0
+        self._cameras[sensor.name], self.seen_at = view.world_from_optical, sensor.clock

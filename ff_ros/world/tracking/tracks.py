@@ -73,13 +73,13 @@ class Tracks:
             for track in self.known.values():
                 track.masked_s = 0.0  # any of them may be the robot
 
-    def shift(self, motion: np.ndarray, clock: float | None) -> None:
-        """Move all with the world's frame. With a clock, that counts as their own movement."""
+    def shift(self, motion: np.ndarray, sensor: Sensor | None) -> None:
+        """Move all with the world's frame. With a sensor, that counts as their own movement before it."""
         for track in self.recognisable.values():
-            if clock is None:
+            if sensor is None:
                 track.motion.shift(motion)
             else:
-                track.motion.add(clock, motion @ track.pose)
+                track.motion.add(sensor.clock, motion @ track.pose, sensor.name)
 
     def find(
         self, snapshot: Snapshot, masks: Masks, sensor: Sensor, labels_are_ids: bool
@@ -87,7 +87,7 @@ class Tracks:
         """Where the tracks are, and the masks as they then are. Masks that name or number things stand."""
         for track in self.known.values():
             if track.grip is not None:
-                track.motion.add(sensor.clock, track.holder @ track.grip)
+                track.motion.add(sensor.clock, track.holder @ track.grip, sensor.name)
         if labels_are_ids and self._numbering is None:
             self._numbering = sensor.name
         is_numbered = labels_are_ids and sensor.name == self._numbering
@@ -103,7 +103,7 @@ class Tracks:
             if key in fits and part in fits and fits[part].track.grip is None:
                 del fits[part], self.known[part]
         for key, fit in fits.items():
-            is_doubted = not fit.is_rigid or is_parted(fit, masks)
+            is_doubted = not fit.is_rigid or fit.evidence.contradiction > MISFIT or is_parted(fit, masks)
             fit.track.doubted_s = fit.track.doubted_s + sensor.period if is_doubted else 0.0
             if fit.is_rigid and fit.track.doubted_s > PATIENCE_S and fit.track.grip is None:
                 fits[key] = replace(fit, is_rigid=False)
@@ -199,12 +199,14 @@ def _follow(fit: Fit, observation: Observation | None, sensor: Sensor, most_view
         follows = track.motion.distance(riding, fit.pose) < track.motion.distance(track.pose, fit.pose) / 2
         track.rides = sensor.name if follows else None if track.rides == sensor.name else track.rides
     is_located = fit.slack < tolerance
-    track.move(fit.pose, sensor.clock)
+    track.move(fit.pose, sensor)
     if observation:
         # While the camera moves fast, a view that is cut off lacks the edges that would fix its place.
         is_pinned = share_of(fit.evidence.in_view) > 1 - MISFIT or not _is_blurred(observation.views[0], sensor)
         pose = fit.pose if fit.exact_pose is None else fit.exact_pose
-        track.see(observation, pose, sensor, most_views * (is_pinned and is_located))
+        track.see(
+            observation, pose, sensor, most_views * (is_pinned and is_located and fit.evidence.contradiction < MISFIT)
+        )
 
 
 def _is_blurred(view: View, sensor: Sensor) -> bool:
@@ -222,7 +224,8 @@ def _has_gone(track: Track, snapshot: Snapshot, fit: Fit | None, is_in_sight: bo
     others = evidence.matched & (evidence.labels > 0) & (fit is None)
     if share_of(others & front) > MOST * max(share_of(front), MOST):
         return True  # all that shows of it is another's surface
-    empty = share_of(evidence.seen_through | evidence.bare)
+    is_placed = snapshot.slack < snapshot.image.tolerance_at(track.centre) or evidence.in_view.all()
+    empty = share_of(evidence.seen_through | evidence.bare & is_placed)
     if track.seen_at - track.motion.moved_at < PATIENCE_S and not evidence.matched.any():
         # It was on its way out of the image, so the little that was last seen of it is all that can be missed.
         outline = compare(track.model.outline.transformed(track.pose), snapshot, snapshot.slack)
