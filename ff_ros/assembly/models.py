@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from ff_ros.assembly.denoiser.break_encoder import BreakEncoder, BreakEncoderSpec
-from ff_ros.assembly.denoiser.encoder import Encoder, EncoderSpec
 from ff_ros.assembly.denoiser.match_denoiser import MatchDenoiser, MatchDenoiserSpec
 from ff_ros.assembly.denoiser.proposer import Denoiser
-from ff_ros.assembly.denoiser.transformer import DenoiserSpec, PoseDenoiser
 from ff_ros.assembly.fit.evidence import FEATURES
 from ff_ros.assembly.fit.verifier import Verifier, VerifierSpec
+from ff_ros.assembly.paper.encoder import PAPER_ENCODER, Encoder, EncoderSpec
+from ff_ros.assembly.paper.transformer import PAPER_DENOISER, DenoiserSpec, PoseDenoiser
 from ff_ros.assembly.surface.break_network import BreakNetwork, BreakSpec
 from ff_ros.assembly.surface.normal_network import NormalNetwork, NormalSpec
 from ff_ros.runtime.model_file import SHIPPED, ModelFile, Run, half_weights
@@ -53,10 +53,8 @@ PRESETS = {
         rate=3e-3,
     ),
     "paper": Preset(
-        EncoderSpec(
-            points=1000, levels=((256, 32, 128), (128, 64, 256), (25, 64, 512)), latent=64, codes=1024, code_size=16
-        ),
-        DenoiserSpec(width=512, layers=6, heads=8, frequencies=10, corrects=False),
+        PAPER_ENCODER,
+        PAPER_DENOISER,
         VerifierSpec(width=256, layers=6, heads=8, features=FEATURES),
         rate=2e-4,
     ),

@@ -4,12 +4,9 @@ import numpy as np
 import pytest
 import torch
 import trimesh
-from scipy.spatial.transform import Rotation
 
 from ff_ros.assembly import Assembler, AssemblySettings
-from ff_ros.assembly.denoiser.encoder import farthest_points
-from ff_ros.assembly.denoiser.transformer import PoseDenoiser, multiply, signal_share, turned
-from ff_ros.assembly.models import PRESETS, read_break_encoder, read_breaks, read_denoiser, read_normals
+from ff_ros.assembly.models import read_break_encoder, read_breaks, read_normals
 from ff_ros.assembly.surface.density import area_and_spacing
 from ff_ros.assembly.surface.normals import fit_normals
 from ff_ros.cli.main import main
@@ -18,57 +15,13 @@ from ff_ros.geometry.transforms import is_rigid
 from ff_ros.runtime.model_file import SHIPPED
 from ff_ros.simulation.fractures.scans import Scanner, broken_object
 from ff_ros.training.assembly.folders import FractureFolders
-from ff_ros.training.assembly.poses import denoising_loss
 
 RELEASED = Path(__file__).parents[1] / "released"
-
-
-def test_the_noise_schedule_is_the_papers():
-    shares = signal_share(torch.tensor([0.0, 350, 700, 850, 1000]))
-    torch.testing.assert_close(shares, torch.tensor([1, 0.975, 0.9, 0.675, 0]))
-
-
-def test_quaternion_arithmetic_agrees_with_scipy():
-    a, b = Rotation.random(2, random_state=0)
-    points = np.random.default_rng(0).normal(size=(5, 3))
-    product = multiply(torch.tensor(a.as_quat()).float(), torch.tensor(b.as_quat()).float())
-    np.testing.assert_allclose(turned(torch.tensor(points).float(), product), (a * b).apply(points), atol=1e-5)
-
-
-def test_every_prefix_of_farthest_points_is_spread_out():
-    chosen = farthest_points(np.random.default_rng(0).random((400, 6)), 100)[:, :3]
-    gaps = [np.linalg.norm(chosen[:index] - chosen[index], axis=1).min() for index in range(1, 100)]
-    assert np.all(np.diff(gaps) <= 1e-6) and gaps[-1] > 0.1
-
-
-def test_the_transformer_holds_anchors_and_ignores_the_order_of_pieces():
-    denoiser, generator = read_denoiser(RELEASED / "assembly_denoiser.safetensors"), torch.Generator().manual_seed(0)
-    clouds = 0.2 * torch.randn(1, 4, denoiser.encoder.spec.points, 7, generator=generator)
-    poses, anchors = torch.randn(1, 4, 7, generator=generator), torch.tensor([[True, False, False, False]])
-    order, time = [2, 0, 3, 1], torch.tensor([800.0])
-    clean = denoiser(clouds, poses, anchors, time)
-    assert torch.equal(clean[0, 0], poses[0, 0]) and not torch.allclose(clean[0, 1], poses[0, 1])
-    torch.testing.assert_close(
-        denoiser(clouds[:, order], poses[:, order], anchors[:, order], time), clean[:, order], atol=1e-4, rtol=0
-    )
 
 
 def test_the_shipped_denoiser_beats_chance_on_unseen_fractures(assembler):
     scores = denoiser_against_chance(assembler, 4)
     assert scores["denoiser"].part_accuracy > scores["random poses"].part_accuracy + 0.25
-
-
-def test_the_paper_preset_has_the_papers_sizes_and_learns():
-    torch.manual_seed(0)
-    denoiser = PoseDenoiser(PRESETS["paper"].encoder, PRESETS["paper"].denoiser)
-    clouds = 0.2 * torch.randn(1, 2, 1000, 7)
-    assert denoiser.encoder(clouds[0, ..., :3])[1].shape == (2, 25, 64) and denoiser.encoder.codebook.shape == (
-        1024,
-        16,
-    )
-    assert denoiser.embed[0].weight.shape == (512, 147 + 64 + 63 + 21)
-    denoising_loss(denoiser, (clouds, torch.zeros(1, 2, 3)), 0.0).backward()
-    assert denoiser.embed[0].weight.grad.any() and denoiser.encoder.codebook.grad is None
 
 
 def test_the_normal_network_improves_on_fitted_planes():

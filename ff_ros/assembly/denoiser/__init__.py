@@ -1,1 +1,1 @@
-"""PuzzleFusion++'s SE(3) denoiser, which proposes poses for all the pieces at once."""
+"""The default denoiser, which proposes poses for all the pieces at once."""

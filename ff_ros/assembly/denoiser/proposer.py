@@ -6,8 +6,8 @@ from itertools import combinations
 import numpy as np
 
 from ff_ros.assembly.denoiser.match_denoiser import MatchDenoiser
-from ff_ros.assembly.denoiser.transformer import PoseDenoiser
 from ff_ros.assembly.fit.bodies import Body, Trial
+from ff_ros.assembly.paper.transformer import PoseDenoiser
 from ff_ros.assembly.search.matching import sift
 
 Denoiser = MatchDenoiser | PoseDenoiser

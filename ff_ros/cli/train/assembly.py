@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     from ff_ros.training.assembly.folders import FractureFolders
     from ff_ros.training.assembly.mating import train_break_encoder
     from ff_ros.training.assembly.normals import train_normals
-    from ff_ros.training.assembly.poses import train_denoiser, train_encoder
+    from ff_ros.training.assembly.paper import train_denoiser, train_encoder
     from ff_ros.training.assembly.verifying import join_maker, train_verifier
 
     preset, batch = PRESETS[arguments.preset], arguments.batch

@@ -24,6 +24,11 @@ class EncoderSpec:
     code_size: int
 
 
+PAPER_ENCODER = EncoderSpec(
+    points=1000, levels=((256, 32, 128), (128, 64, 256), (25, 64, 512)), latent=64, codes=1024, code_size=16
+)
+
+
 @compiled
 def _farthest_first(points: np.ndarray, count: int) -> np.ndarray:
     order, squared = np.zeros(count, np.int64), np.full(len(points), 1e30)
@@ -40,7 +45,7 @@ def _farthest_first(points: np.ndarray, count: int) -> np.ndarray:
 def farthest_points(rows: np.ndarray, count: int) -> np.ndarray:
     """`count` rows of position, normal and roughness, from rows that start with position and normal.
 
-    Every prefix is a farthest-point sample, however they are then turned.
+    Every prefix is a farthest-point sample, however they are then rotated.
     """
     rows = np.ascontiguousarray(at_most(rows, 4 * count)[:, :6], np.float32)
     chosen = rows[_farthest_first(rows, min(count, len(rows)))]

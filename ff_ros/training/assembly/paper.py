@@ -11,23 +11,22 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ff_ros.assembly.denoiser.encoder import Encoder, EncoderSpec, normalise
-from ff_ros.assembly.denoiser.transformer import (
+from ff_ros.assembly.models import history_of, read_encoder, write_network
+from ff_ros.assembly.paper.encoder import Encoder, EncoderSpec, normalise
+from ff_ros.assembly.paper.transformer import (
     TIMESTEPS,
     DenoiserSpec,
     PoseDenoiser,
-    signal_share,
+    rotated,
+    rotated_clouds,
+    signal_fraction,
     standardise,
-    turned,
-    turned_clouds,
 )
-from ff_ros.assembly.models import history_of, read_encoder, write_network
 from ff_ros.simulation.fractures.scans import PieceSource
 from ff_ros.training.loop import Seed, train
 from ff_ros.training.plan import Plan
 
 _MOST_PIECES = 20  # in a puzzle, as in the paper
-_STRETCH = 0.1  # the spread of the factor along each axis
 _REMEMBERED = 600  # fractures of each piece count. Breaking an object costs more than a step on it, so each is reused
 
 
@@ -40,35 +39,25 @@ def fracture_batches(source: PieceSource, points: int, size: int, seed: Seed) ->
     memory: dict[int, deque] = defaultdict(partial(deque, maxlen=_REMEMBERED))
     while True:
         pieces, _ = source(rng, _MOST_PIECES, 4 * points * _MOST_PIECES)
-        clouds, centres, axes, scale, anchor = standardise(pieces, points)
+        clouds, centres, axes, scale, anchor = standardise(pieces, points, signed_axes=True)
         order = np.roll(np.arange(len(pieces)), -anchor)
         alike = memory[len(pieces)]
         alike.append((clouds[order], (centres[order] - centres[anchor]) @ axes / scale))
         chosen = [alike[index] for index in rng.integers(len(alike), size=size)]
-        yield (
-            torch.from_numpy(np.stack([each[0] for each in chosen])),
-            torch.from_numpy(np.stack([each[1] for each in chosen])),
-        )
+        batch_clouds, batch_centres = map(np.stack, zip(*chosen, strict=True))
+        yield torch.from_numpy(batch_clouds), torch.from_numpy(batch_centres)
 
 
-def _random_turns(*shape: int, device: torch.device) -> Tensor:
+def _random_rotations(*shape: int, device: torch.device) -> Tensor:
     return normalize(torch.randn(*shape, 4, device=device), dim=-1)
 
 
 def reconstruction_loss(encoder: Any, batch: tuple[Tensor, Tensor], _progress: float) -> Tensor:
     clouds = batch[0][..., :3].flatten(0, 1).to(encoder.codebook.device)
-    clouds = normalise(turned(clouds, _random_turns(len(clouds), device=clouds.device)))[0]
+    clouds = normalise(rotated(clouds, _random_rotations(len(clouds), device=clouds.device)))[0]
     centres, latents, quantisation = encoder(clouds)
     squared = torch.cdist(encoder.decode(centres, latents), clouds).square()
     return 100 * (squared.amin(1).mean() + squared.amin(2).mean()) + quantisation
-
-
-def _stretched(clouds: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
-    """Mirrored and stretched, an object is another that breaks just as well."""
-    sizes, sides = torch.randn(2, len(clouds), 1, 1, 3, device=clouds.device)
-    stretch = (1 + _STRETCH * sizes) * sides.sign()
-    normals = normalize(clouds[..., 3:6] / stretch, dim=-1)
-    return torch.cat([clouds[..., :3] * stretch, normals, clouds[..., 6:]], -1), centres * stretch[:, 0]
 
 
 def _random_anchors(clouds: Tensor, centres: Tensor) -> Tensor:
@@ -82,17 +71,18 @@ def _random_anchors(clouds: Tensor, centres: Tensor) -> Tensor:
 
 
 def denoising_loss(denoiser: Any, batch: tuple[Tensor, Tensor], _progress: float) -> Tensor:
+    """Objects are not mirrored or stretched, as the default's are: this network then takes far longer to learn."""
     device = denoiser.anchor_flag.device
-    clouds, centres = _stretched(*(each.to(device) for each in batch))
+    clouds, centres = (tensor.to(device) for tensor in batch)
     puzzles, pieces = centres.shape[:2]
     anchors = _random_anchors(clouds, centres)
     identity = torch.tensor([0.0, 0, 0, 1], device=device)
-    turns = torch.where(anchors[..., None], identity, _random_turns(puzzles, pieces, device=device))
-    clouds = turned_clouds(clouds, turns * (2 * identity - 1))  # by the conjugates, so that `turns` put them back
-    clean = torch.cat([centres, turns], -1)
+    rotations = torch.where(anchors[..., None], identity, _random_rotations(puzzles, pieces, device=device))
+    clouds = rotated_clouds(clouds, rotations * (2 * identity - 1))  # the conjugates, which `rotations` undo
+    clean = torch.cat([centres, rotations], -1)
 
     timesteps = 1 + torch.rand(puzzles, device=device) * (TIMESTEPS - 2)
-    signal = signal_share(timesteps)[:, None, None]
+    signal = signal_fraction(timesteps)[:, None, None]
     noisy = torch.where(
         anchors[..., None], clean, signal.sqrt() * clean + (1 - signal).sqrt() * torch.randn_like(clean)
     )

@@ -1,0 +1,1 @@
+"""PuzzleFusion++'s own autoencoder and denoiser: the `paper` preset."""
