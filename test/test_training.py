@@ -179,13 +179,15 @@ def test_rendering_losses_favour_the_true_shape_and_ignore_depth_scale(seen_can)
     )
 
 
-@pytest.mark.parametrize(
-    "start", [["--batch", "2"], ["--preset", "paper", *TINY[:1], "voxel_m=0.012", "widening=2", *TINY[1:]]]
-)
+TINY_PAPER = ["--preset", "paper", "--architecture", "resolution=8", "width=8", "widening=2", "voxel_m=0.024"]
+
+
+@pytest.mark.parametrize("start", [[], TINY_PAPER])
 def test_tuning_runs_on_a_posed_sequence_and_gives_a_verdict(tmp_path, orbit_frames, capsys, start):
     for index, frame in enumerate(orbit_frames):
         write_frame(tmp_path / "views" / str(index), frame)
-    assert main(["train", str(tmp_path / "views"), "--out", str(tmp_path / "tuned"), "--steps", "3", *start]) == 0
+    options = ["--out", str(tmp_path / "tuned"), "--steps", "3", "--batch", "2", *start]
+    assert main(["train", str(tmp_path / "views"), *options]) == 0
     assert "held-out views:" in capsys.readouterr().out
     assert all(each.isfinite().all() for each in Model.read(tmp_path / "tuned").network.parameters())
 

@@ -19,7 +19,7 @@ COMMANDS = {
     "train segmentation": "train the depth segmenter on simulated scenes",
     "train assembly": "train the assembly networks",
     "bench": "time completion and assembly, beside baselines",
-    "bench accuracy": "score completion on hard simulated scenes",
+    "bench accuracy": "score completion on hard simulated scenes, on frames with truth, or on ScanNet",
     "bench assembly": "score assembly on simulated fractures, or on Breaking Bad",
     "bench pick": "clear tables, rows and bins in MuJoCo, on our shapes and on baselines",
 }

@@ -90,11 +90,9 @@ class Completer:
         self, observations: list[Observation], settings: PipelineSettings, watch: Stopwatch
     ) -> list[list[Solid]]:
         """For each observation, the best guess and then the samples."""
-        steps = settings.steps or self._predictor.spec.steps
         draws = []
-        for draw in range(1 + settings.samples):
-            draw_steps = SAMPLE_STEPS if draw and steps == 1 else steps
-            occupancies = self._predictor.predict(observations, draw_steps, settings.seed * SEEDS_APART + draw, watch)
+        for steps, seed in steps_and_seeds(self._predictor, settings):
+            occupancies = self._predictor.predict(observations, steps, seed, watch)
             with watch.timing("solids"):
                 draws.append([solid_of(*pair) for pair in zip(occupancies, observations, strict=True)])
         with watch.timing("solids"):
@@ -113,6 +111,12 @@ class Completer:
             up = support.normal if support else solids[0].world_from_index[:3, 2] / solids[0].cell
             box = work.last_box = fitted_box(surface.points, surface.normals, up, work.last_box)
             work.completion = Completion(solids, surface, surface.cloud(self._predictor.spec.calibration), box)
+
+
+def steps_and_seeds(predictor: Predictor, settings: PipelineSettings) -> list[tuple[int, int]]:
+    """Of the best guess, and then of each sample."""
+    steps, seed = settings.steps or predictor.spec.steps, settings.seed * SEEDS_APART
+    return [(SAMPLE_STEPS if draw and steps == 1 else steps, seed + draw) for draw in range(1 + settings.samples)]
 
 
 def _last_box(before: _Work | None, subject: Subject) -> Box | None:

@@ -1,12 +1,14 @@
 """Self-supervision's data: real objects, each seen in several posed views."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
+from itertools import permutations
 
 import numpy as np
 
-from ff_ros.completion.grid import place_grid
+from ff_ros.completion.grid import Grid, place_grid
 from ff_ros.completion.model.spec import ModelSpec
 from ff_ros.errors import InputError
 from ff_ros.geometry.frame import Frame
@@ -18,7 +20,8 @@ from ff_ros.world.agreement import seen_through_share
 from ff_ros.world.observation import Observation, View
 
 MORE_VOXELS = 1.3  # a second view must bring the first one's voxels to this
-MOVED_SHARE = 0.15
+MOVED_FRACTION = 0.15
+VIEW_POINTS = 8192
 FEWEST_POINTS = 150
 KEYFRAME_M = 0.03
 MOST_KEYFRAMES = 600
@@ -32,7 +35,7 @@ class Shot:
 
     observation: Observation
     prior: np.ndarray  # a smooth depth image
-    held_out: bool
+    held_out: bool = False
 
     @property
     def pose(self) -> np.ndarray:
@@ -45,6 +48,7 @@ class Shot:
 
 
 Pair = tuple[Shot, Shot]
+PairDrawer = Callable[[np.random.Generator], Pair]
 
 
 def collect_shots(recordings: Iterable[Iterable[Frame]], pipeline: Pipeline, prior_of: DepthPrior) -> list[list[Shot]]:
@@ -76,16 +80,37 @@ def collect_shots(recordings: Iterable[Iterable[Frame]], pipeline: Pipeline, pri
 
 
 def pairs_among(shots: list[Shot], spec: ModelSpec) -> list[Pair]:
-    """Ordered pairs in which the second view adds 30% more voxels, and the object has not moved."""
-    pairs = []
-    for first in shots:
-        grid, own = place_grid(first.observation, spec), at_most(first.view.points, 8000)
-        voxels = len(thin(own, grid.voxel))
-        for second in shots:
-            other = at_most(second.view.points, 8000)
-            inside = other[~grid.excess(other).any(1)]
-            if second is first or len(thin(np.concatenate([own, inside]), grid.voxel)) < MORE_VOXELS * voxels:
-                continue
-            if max(seen_through_share(own, second.view), seen_through_share(other, first.view)) < MOVED_SHARE:
-                pairs.append((first, second))
-    return pairs
+    """Ordered pairs in which the second view adds enough voxels, and the object has not moved."""
+    grids = {shot: place_grid(shot.observation, spec) for shot in shots}
+    return [
+        (first, second)
+        for first, second in permutations(shots, 2)
+        if adds_enough(first.view, second.view, grids[first]) and not _has_moved(first.view, second.view)
+    ]
+
+
+def adds_enough(first: View, second: View, grid: Grid) -> bool:
+    """RealDiff's test of a pair: whether the second view adds 30% to the voxels that the first occupies."""
+    own, other = at_most(first.points, VIEW_POINTS), at_most(second.points, VIEW_POINTS)
+    both = np.concatenate([own, other[~grid.excess(other).any(1)]])
+    return len(thin(both, grid.voxel)) >= MORE_VOXELS * len(thin(own, grid.voxel))
+
+
+def _has_moved(first: View, second: View) -> bool:
+    return any(
+        seen_through_share(at_most(seen.points, VIEW_POINTS), seeing) >= MOVED_FRACTION
+        for seen, seeing in ((first, second), (second, first))
+    )
+
+
+def pair_drawer(pairs: list[Pair]) -> PairDrawer:
+    """Every first view is as likely as any other, however many partners it has."""
+    partners = defaultdict(list)
+    for first, second in pairs:
+        partners[first].append(second)
+    return partial(_random_pair, list(partners.items()))
+
+
+def _random_pair(choices: list[tuple[Shot, list[Shot]]], rng: np.random.Generator) -> Pair:
+    first, partners = choices[rng.integers(len(choices))]
+    return first, partners[rng.integers(len(partners))]

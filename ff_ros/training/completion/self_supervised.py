@@ -1,7 +1,6 @@
 """RealDiff's training: from one real view, predict what two views saw. No complete shape is needed."""
 
 import copy
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,7 +14,7 @@ from ff_ros.completion.grid import place_grid
 from ff_ros.completion.model.file import Model
 from ff_ros.completion.model.spec import ModelSpec
 from ff_ros.training.completion.denoising import denoise, occupancy_loss, train_model
-from ff_ros.training.completion.real_views import Pair, Shot
+from ff_ros.training.completion.real_views import PairDrawer, Shot
 from ff_ros.training.completion.rendering import depth_loss, random_pixels, render_rays, silhouette_loss
 from ff_ros.training.loop import Seed
 from ff_ros.training.plan import Plan
@@ -32,21 +31,18 @@ class LossWeights:
     depth: float
 
 
-def _batches(pairs: list[Pair], spec: ModelSpec, size: int, seed: Seed) -> Iterator[Batch]:
-    rng, partners = np.random.default_rng(seed), defaultdict(list)
-    for first, second in pairs:
-        partners[first].append(second)
-    firsts = list(partners)
+def _batches(draw_pair: PairDrawer, spec: ModelSpec, size: int, seed: Seed) -> Iterator[Batch]:
+    rng = np.random.default_rng(seed)
 
-    def example(first: Shot) -> tuple[Crops, Crops, Crops]:
-        second, grid = partners[first][rng.integers(len(partners[first]))], place_grid(first.observation, spec)
+    def example(first: Shot, second: Shot) -> tuple[Crops, Crops, Crops]:
+        grid = place_grid(first.observation, spec)
         grid = replace(grid, centre=grid.centre + grid.axes @ rng.normal(0, 0.015 * grid.sides))
         both = Observation((first.view, second.view), first.observation.support)
         smooth = replace(both, views=tuple(replace(shot.view, depth=shot.prior) for shot in (first, second)))
         return crops_of(first.observation, grid), crops_of(both, grid), crops_of(smooth, grid)
 
     while True:
-        single, both, smooth = zip(*(example(firsts[n]) for n in rng.integers(len(firsts), size=size)), strict=True)
+        single, both, smooth = zip(*(example(*draw_pair(rng)) for _ in range(size)), strict=True)
         yield batched(single), batched(both), batched(smooth).depth
 
 
@@ -61,7 +57,7 @@ def pseudo_truth(evidence: Tensor, belief: Tensor | None) -> Tensor:
     return torch.where(on_surface & ~empty, measured, belief * (~empty | near_point))
 
 
-def train_on_views(model: Model, pairs: list[Pair], weights: LossWeights, batch_size: int, plan: Plan) -> Model:
+def train_on_views(model: Model, draw_pair: PairDrawer, weights: LossWeights, batch_size: int, plan: Plan) -> Model:
     spec = model.spec
     teacher = copy.deepcopy(model.network).eval() if model.history and spec.predicts_solids else None
 
@@ -80,4 +76,4 @@ def train_on_views(model: Model, pairs: list[Pair], weights: LossWeights, batch_
         geometric = weights.silhouette * silhouette_loss(rendered, both.mask)
         return occupancy_loss(logits, target) + geometric + weights.depth * depth_loss(rendered, both.mask, prior)
 
-    return train_model(model, partial(_batches, pairs, spec, batch_size), loss_of, plan)
+    return train_model(model, partial(_batches, draw_pair, spec, batch_size), loss_of, plan)
