@@ -29,7 +29,7 @@ from ff_ros.training.completion.real_views import collect_shots, pairs_among
 from ff_ros.training.completion.rendering import depth_loss, random_pixels, render_rays, silhouette_loss
 from ff_ros.training.completion.self_supervised import pseudo_truth
 from ff_ros.training.loop import train
-from ff_ros.training.plan import Plan
+from ff_ros.training.plan import TrainingPlan
 from ff_ros.training.replay import stacked
 
 TINY = [
@@ -68,7 +68,7 @@ def test_training_whose_losses_are_all_nan_fails_and_saves_nothing(tmp_path):
     def loss_of(network, batch, _progress):
         return network(batch).sum() * np.nan
 
-    plan = Plan(out=tmp_path / "model", steps=3, rate=0.01, device="cpu")
+    plan = TrainingPlan(out=tmp_path / "model", steps=3, rate=0.01, device="cpu")
     with pytest.raises(InputError, match="losses is finite"):
         train(torch.nn.Linear(2, 2), lambda _: repeat(torch.ones(2)), loss_of, lambda *_: plan.out.touch(), plan)
     assert not list(tmp_path.iterdir())

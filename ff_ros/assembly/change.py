@@ -12,8 +12,8 @@ _PROBES = 200
 
 
 def have_changed(before: Sequence[Fragment], now: Sequence[Fragment], distance: float, spacing: float) -> bool:
-    """Whether any came, went, moved, turned or grew by `distance`. Fresh samples of the same surface are no change."""
-    if [each.name for each in before] != [each.name for each in now]:
+    """Whether any came, went, moved, rotated or grew by `distance`. Fresh samples of the same surface are no change."""
+    if [fragment.name for fragment in before] != [fragment.name for fragment in now]:
         return True
     for old, new in zip(before, now, strict=True):
         a, b = _measured(old), _measured(new)

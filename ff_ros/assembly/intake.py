@@ -31,9 +31,9 @@ def check_size(pieces: int, points: int, settings: AssemblySettings) -> None:
 
 
 def take_in(
-    fragments: Sequence[Fragment], budget: int, seed: int, each: Callable = map, known: Container[Fragment] = ()
+    fragments: Sequence[Fragment], budget: int, seed: int, mapper: Callable = map, known: Container[Fragment] = ()
 ) -> Intake:
-    """Meshes share twice the `budget` of samples by their areas. `each` is `map` or a thread pool's."""
+    """Meshes share twice the `budget` of samples by their areas. `mapper` is `map` or a thread pool's."""
     names = [fragment.name for fragment in fragments]
     if len(set(names)) < len(names):
         raise InputError(f"two pieces are named {max(names, key=names.count)!r}")
@@ -56,7 +56,7 @@ def take_in(
             return error
 
     unknown = [fragment for fragment in areas if fragment not in known]
-    for fragment, scan in zip(unknown, each(scan_of, unknown), strict=True):
+    for fragment, scan in zip(unknown, mapper(scan_of, unknown), strict=True):
         if isinstance(scan, InputError):
             intake.skipped[fragment.name] = str(scan)
         else:

@@ -14,7 +14,7 @@ from ff_ros.geometry.transforms import apply, unit
 _DIRECTIONS = unit(np.random.default_rng(0).normal(size=(400, 3)))
 _TRIED = 3  # directions swept for each piece
 _PROBES = 300
-_ONE_PLACE = 0.5  # two pieces coincide if this share of the larger lies on the other, facing the same way
+_ONE_PLACE = 0.5  # two pieces coincide if this fraction of the larger lies on the other, facing the same way
 _GRAZE = 1.0  # in spacings: going no deeper than this into another piece is within the error of the scans
 
 

@@ -10,10 +10,10 @@ def silently(items: Iterable[Any], _description: str, _count: int) -> Iterable[A
     return items
 
 
-def counted(each: Callable, progress: Progress, description: str) -> Callable:
-    """`each`, which is `map` or a thread pool's, with its results counted."""
+def counted(mapper: Callable, progress: Progress, description: str) -> Callable:
+    """`mapper`, which is `map` or a thread pool's, with its results counted."""
 
     def each_counted(job: Callable, first: Collection, *others: Iterable) -> Iterable:
-        return progress(each(job, first, *others), description, len(first))
+        return progress(mapper(job, first, *others), description, len(first))
 
     return each_counted

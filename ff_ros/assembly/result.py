@@ -80,11 +80,11 @@ class Assembly:
         edge, middle = 0.0, np.zeros(3)
         for index, names in enumerate(self.groups):
             members = [self.placements[name] for name in names]
-            points = np.concatenate([apply(each.pose, each.cloud[:, :3]) for each in members])
+            points = np.concatenate([apply(member.pose, member.cloud[:, :3]) for member in members])
             low, high = points.min(0), points.max(0)
             if index == 0:
                 edge, middle = low[0], (low + high) / 2
-            shift = np.array([edge - low[0], *(middle - (low + high) / 2)[1:]])
-            poses |= {name: rigid(np.eye(3), shift) @ self.placements[name].pose for name in names}
+            translation = np.array([edge - low[0], *(middle - (low + high) / 2)[1:]])
+            poses |= {name: rigid(np.eye(3), translation) @ self.placements[name].pose for name in names}
             edge += 1.1 * (high[0] - low[0]) + 4 * self.spacing
         return poses

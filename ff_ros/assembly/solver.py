@@ -12,7 +12,7 @@ from ff_ros.assembly import models
 from ff_ros.assembly.denoiser.break_encoder import BreakEncoder
 from ff_ros.assembly.denoiser.match_denoiser import MatchDenoiser
 from ff_ros.assembly.denoiser.proposer import DiffusionProposer
-from ff_ros.assembly.fit.bodies import Body, Pieces
+from ff_ros.assembly.fit.bodies import MergedBody, Pieces
 from ff_ros.assembly.fit.wear import poses_with_gaps
 from ff_ros.assembly.fragment import Fragment
 from ff_ros.assembly.intake import check_size, take_in
@@ -71,14 +71,14 @@ class Assembler:
         `work` of an assembly of most of the same pieces.
         """
         fragments = [
-            Fragment(str(number), *arrays_of_open3d(each)) if is_open3d(each) else each
-            for number, each in enumerate(fragments)
+            Fragment(str(number), *arrays_of_open3d(fragment)) if is_open3d(fragment) else fragment
+            for number, fragment in enumerate(fragments)
         ]
         check_size(len(fragments), sum(len(fragment.points) for fragment in fragments), self.settings)
         threads = self.settings.threads or len(os.sched_getaffinity(0))
         with ThreadPoolExecutor(threads) as pool, single_threaded_blas():
-            each = pool.map if threads > 1 else map
-            return self._assemble(fragments, list(pins), list(forbidden), dict(skipped or {}), earlier, each)
+            mapper = pool.map if threads > 1 else map
+            return self._assemble(fragments, list(pins), list(forbidden), dict(skipped or {}), earlier, mapper)
 
     def _assemble(
         self,
@@ -87,7 +87,7 @@ class Assembler:
         forbidden: list[tuple[str, str]],
         skipped: dict[str, str],
         earlier: Work | None,
-        each: Callable,
+        mapper: Callable,
     ) -> Assembly:
         began = time.perf_counter()
         seed = self.settings.seed
@@ -96,14 +96,14 @@ class Assembler:
             earlier = None
         known = earlier.prepared(keys) if earlier else {}
         budget = round(self.settings.samples * max(1, len(fragments) / _PIECES_PER_BUDGET))
-        usable, scans, unusable, notes = take_in(fragments, budget, seed, each, known)
+        usable, scans, unusable, notes = take_in(fragments, budget, seed, mapper, known)
         skipped |= unusable
         if not usable:
             reasons = "".join(f"; {name}: {reason}" for name, reason in list(skipped.items())[:5])
             raise InputError(f"there is no usable piece{reasons}")
         check_hints(usable, pins, forbidden)
 
-        preparing = counted(each, self.progress, "preparing pieces")
+        preparing = counted(mapper, self.progress, "preparing pieces")
         fresh, sampling = prepare_pieces(
             list(scans.values()), earlier.sampling if earlier else budget, self.estimators, preparing
         )
@@ -112,20 +112,20 @@ class Assembler:
         frames = Frames(names, np.array([piece.piece_from_input for piece in prepared]), sampling.unit_length)
         surfaces = surfaces_of(prepared)
         places = [frames.cloud(surfaces, piece)[:, :3] for piece in range(len(names))]
-        pieces = Pieces(surfaces, seed, each, list(each(Fragment.colors_at, usable, places)))
+        pieces = Pieces(surfaces, seed, mapper, list(mapper(Fragment.colors_at, usable, places)))
         notes |= {name: _SHEET_NOTE for name, piece in zip(names, prepared, strict=True) if piece.is_sheet}
 
         piece_keys, hints = [keys[fragment] for fragment in usable], hints_of(names, pins, forbidden)
         pinned = {names.index(name) for pin in pins if not pin.rejected for name in (pin.source, pin.target)}
-        copies = find_copies(pieces, pinned, each, earlier.matched(piece_keys) if earlier else ())
+        copies = find_copies(pieces, pinned, mapper, earlier.matched(piece_keys) if earlier else ())
         for copy, original in copies.items():
             notes[names[copy]] = f"it is a copy of {names[original]}, so it was not matched"
 
         apart = {frozenset(map(names.index, pair)) for pair in forbidden}
-        puzzle = Agglomeration(pieces, self.verifier.judge, each, apart, copies, self.progress)
+        puzzle = Agglomeration(pieces, self.verifier.judge, mapper, apart, copies, self.progress)
         settled = earlier.restore(puzzle, piece_keys, hints) if earlier else []
         apply_pins(puzzle, pins, frames, seed)
-        solution = self._solve(puzzle, settled, each)
+        solution = self._solve(puzzle, settled, mapper)
 
         work = Work.of(puzzle, self._recipe, sampling, piece_keys, hints, prepared) if pieces.count > CRATE else None
         placements = placements_of(usable, frames, solution)
@@ -133,19 +133,19 @@ class Assembler:
         rejected, seconds = tuple(pin for pin in pins if pin.rejected), time.perf_counter() - began
         return Assembly(placements, joins, guesses, skipped, sampling.unit_length, seconds, notes, rejected, work)
 
-    def _solve(self, puzzle: Agglomeration, settled: Sequence[Body], each: Callable) -> Solution:
+    def _solve(self, puzzle: Agglomeration, settled: Sequence[MergedBody], mapper: Callable) -> Solution:
         settings, is_crate = self.settings, puzzle.pieces.count > CRATE
         shortlist = None
         if is_crate:
-            describing = counted(each, self.progress, "shortlisting partners")
+            describing = counted(mapper, self.progress, "shortlisting partners")
             shortlist = Shortlist(self._break_encoder(), settings.effort, settings.seed, describing, settled)
         geometry = GeometricProposer(
             settings.effort,
             settings.seed,
-            counted(each, self.progress, "matching pairs") if is_crate else each,
+            counted(mapper, self.progress, "matching pairs") if is_crate else mapper,
             shortlist,
         )
-        diffusion = DiffusionProposer(self.denoiser, settings.effort, settings.seed, each)
+        diffusion = DiffusionProposer(self.denoiser, settings.effort, settings.seed, mapper)
         proposers: dict[str, list[Proposer]] = {"denoiser": [diffusion], "both": [geometry, diffusion]}
         puzzle.run(proposers.get(settings.proposals, [geometry]), settings.rounds, settings.min_confidence)
 
@@ -160,7 +160,7 @@ class Assembler:
         for body in groups:
             if pinned.isdisjoint(body.members.tolist()):
                 frame = poses[body.members[0]] @ np.linalg.inv(body.poses[0])
-                poses[body.members] = frame @ poses_with_gaps(body, each)
+                poses[body.members] = frame @ poses_with_gaps(body, mapper)
         return Solution(puzzle.pieces, groups, sure, guesses, tried, poses)
 
     def _break_encoder(self) -> BreakEncoder:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ff_ros.assembly.fit.bodies import Body
+from ff_ros.assembly.fit.bodies import MergedBody
 from ff_ros.assembly.fragment import Fragment
-from ff_ros.assembly.merge.agglomeration import Agglomeration, Link
+from ff_ros.assembly.merge.agglomeration import Agglomeration, BodyLink
 from ff_ros.assembly.merge.candidates import Candidate
 from ff_ros.assembly.result import Pin
 from ff_ros.assembly.surface.samples import Prepared, Sampling
@@ -27,7 +27,7 @@ class Work:
     pieces: list[Prepared]
     groups: list[list[int]]
     poses: np.ndarray  # (pieces, 4, 4), group from piece
-    links: list[Link]
+    links: list[BodyLink]
     tried: list[Candidate]  # every plausible pose
 
     @classmethod
@@ -56,7 +56,7 @@ class Work:
         took_part = {self.keys[piece] for group in self.groups for piece in group}
         return {piece for piece, key in enumerate(keys) if key in took_part}
 
-    def restore(self, puzzle: Agglomeration, keys: Sequence[str], hints: Sequence[str]) -> list[Body]:
+    def restore(self, puzzle: Agglomeration, keys: Sequence[str], hints: Sequence[str]) -> list[MergedBody]:
         """Give a new puzzle the groups whose scans and hints are all as they were, and the doubtful joins between."""
         now = {pair: piece for piece, pair in enumerate(zip(keys, hints, strict=True)) if piece not in puzzle.set_aside}
         earlier = enumerate(zip(self.keys, self.hints, strict=True))

@@ -20,7 +20,7 @@ from ff_ros.io.files.shapes import write_ply
 from ff_ros.io.ros.clouds import table_of
 from ff_ros.simulation.layouts import Meshes
 from ff_ros.training.completion.supervised import train_on_shapes
-from ff_ros.training.plan import Plan
+from ff_ros.training.plan import TrainingPlan
 
 BATCH = 32
 
@@ -37,7 +37,7 @@ def command_timings(device: str) -> Iterator[Timing]:
             call = partial(_command, command, path, "--out", folder / "out", "--device", device)
             yield timed(f"ff_ros {command}, {case}", call, 1)
         yield from _option_timings(folder, device)
-        plan = Plan(folder / "model", steps=60, device=device)
+        plan = TrainingPlan(folder / "model", steps=60, device=device)
         run = train_on_shapes(Model.untrained(PRESETS["cpu"]), Meshes(), BATCH, plan).history[-1]
         yield Timing("training, one example, simulation included", 60_000 * run.minutes / (run.steps * BATCH))
 

@@ -61,7 +61,7 @@ def denoiser_against_chance(assembler: Assembler, puzzles: int) -> dict[str, Sco
             "random poses": [from_xyzw(rng.normal(size=4), rng.normal(size=3) * spread) for _ in range(count)],
             "all pieces on one spot": [np.eye(4)] * count,
         }
-        rows.append([score_poses(puzzle, np.array(each), np.arange(count)) for each in methods.values()])
+        rows.append([score_poses(puzzle, np.array(poses), np.arange(count)) for poses in methods.values()])
     return {name: Score(*means) for name, means in zip(methods, np.nanmean(rows, axis=0).tolist(), strict=True)}
 
 

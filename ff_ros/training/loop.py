@@ -21,16 +21,16 @@ from ff_ros.errors import InputError
 from ff_ros.runtime.hardware import describe
 from ff_ros.runtime.model_file import ModelFile, Run
 from ff_ros.training.optimiser import Optimiser
-from ff_ros.training.plan import CHECKPOINT, Plan
+from ff_ros.training.plan import CHECKPOINT, TrainingPlan
 
 Batch = TypeVar("Batch")
 Seed = tuple[int, ...]
 
 WARM_UP_STEPS = 40
-COOLING_SHARE = 0.7  # of the run, over which the rate falls to nothing
+COOLING_FRACTION = 0.7  # of the run, over which the rate falls to nothing
 LOSSES_KEPT = 100
 LARGEST_GRADIENT = 0.3
-AVERAGED_SHARE = 0.01  # what each step adds to the running average of the weights
+AVERAGED_FRACTION = 0.01  # what each step adds to the running average of the weights
 
 
 def is_leader() -> bool:
@@ -43,7 +43,7 @@ def train(
     batches: Callable[[Seed], Iterator[Batch]],
     loss_of: Callable[[nn.Module, Batch, float], Tensor],
     save: Callable[[nn.Module, Run], None],
-    plan: Plan,
+    plan: TrainingPlan,
 ) -> Run:
     """Train until the plan ends, carrying on from its checkpoint if there is one.
 
@@ -52,7 +52,7 @@ def train(
     """
     checkpoint, device = plan.own_checkpoint(), plan.torch_device
     with _process_group(device), _progress_bar() as bar:
-        _share_weights(network.to(device).train())
+        _broadcast_weights(network.to(device).train())
         average = copy.deepcopy(network)
         optimiser = Optimiser(network)
         state = optimiser.state | network.state_dict(prefix="network.") | average.state_dict(prefix="average.")
@@ -64,8 +64,8 @@ def train(
         for batch in _loader(batches, plan, step):
             step += 1
             losses.append(_backward(network, loss_of(network, batch, progress)))
-            optimiser.step(plan.rate * _rate_share(step, progress), step)
-            _follow(average, network, max(AVERAGED_SHARE, 10 / (step + 9)))
+            optimiser.step(plan.rate * _rate_fraction(step, progress), step)
+            _follow(average, network, max(AVERAGED_FRACTION, 10 / (step + 9)))
             seconds = _agreed(time.monotonic() - began, device)
             progress = plan.progress(step, seconds)
             bar.update(min(progress, 1) - bar.n)
@@ -94,9 +94,9 @@ def _mean_loss(losses: Iterable[Tensor]) -> float:
     return float(recent[recent.isfinite()].mean())
 
 
-def _rate_share(step: int, progress: float) -> float:
+def _rate_fraction(step: int, progress: float) -> float:
     """Of the peak rate: it rises, holds, and falls to nearly nothing."""
-    return min(1, step / WARM_UP_STEPS, 0.01 + max(1 - progress, 0) / COOLING_SHARE)
+    return min(1, step / WARM_UP_STEPS, 0.01 + max(1 - progress, 0) / COOLING_FRACTION)
 
 
 def _progress_bar() -> tqdm:
@@ -104,7 +104,7 @@ def _progress_bar() -> tqdm:
     return tqdm(total=1.0, bar_format=layout, disable=not is_leader(), mininterval=2)
 
 
-def _loader(batches: Callable[[Seed], Iterator], plan: Plan, step: int) -> DataLoader:
+def _loader(batches: Callable[[Seed], Iterator], plan: TrainingPlan, step: int) -> DataLoader:
     """Each process, worker and resumption gets its own stream."""
     seed = (plan.seed, step, int(os.environ.get("RANK", "0")))
     torch.manual_seed(hash(seed) % 2**63)
@@ -117,7 +117,7 @@ def _loader(batches: Callable[[Seed], Iterator], plan: Plan, step: int) -> DataL
     )
 
 
-def _share_weights(network: nn.Module) -> None:
+def _broadcast_weights(network: nn.Module) -> None:
     if dist.is_initialized():
         for tensor in network.state_dict().values():
             dist.broadcast(tensor, 0)
@@ -154,7 +154,8 @@ def _process_group(device: torch.device) -> Iterator[None]:
 
 def _resume(file: ModelFile, state: dict[str, Tensor]) -> tuple[int, float]:
     """Fill `state` from the checkpoint, and return the steps and seconds already spent."""
-    if {name: each.shape for name, each in file.tensors.items()} != {name: each.shape for name, each in state.items()}:
+    stored, wanted = ({name: tensor.shape for name, tensor in tensors.items()} for tensors in (file.tensors, state))
+    if stored != wanted:
         raise InputError("the checkpoint belongs to another architecture; delete it or choose another --out")
     for name, tensor in state.items():
         tensor.copy_(file.tensors[name])
@@ -170,15 +171,15 @@ def _backward(network: nn.Module, loss: Tensor) -> Tensor:
     if dist.is_initialized():
         flat = torch.cat([gradient.flatten() for gradient in gradients]) / dist.get_world_size()
         dist.all_reduce(flat)
-        for gradient, mean in zip(gradients, flat.split([each.numel() for each in gradients]), strict=True):
+        for gradient, mean in zip(gradients, flat.split([part.numel() for part in gradients]), strict=True):
             gradient.copy_(mean.view_as(gradient))
     nn.utils.clip_grad_norm_(network.parameters(), LARGEST_GRADIENT)
     return loss.detach()
 
 
-def _follow(average: nn.Module, network: nn.Module, share: float) -> None:
+def _follow(average: nn.Module, network: nn.Module, fraction: float) -> None:
     for mean, latest in zip(average.state_dict().values(), network.state_dict().values(), strict=True):
-        mean.copy_(mean.lerp(latest, share) if mean.is_floating_point() else latest)
+        mean.copy_(mean.lerp(latest, fraction) if mean.is_floating_point() else latest)
 
 
 def _agreed(seconds: float, device: torch.device) -> float:

@@ -12,7 +12,7 @@ from ff_ros.simulation.objects.meshes import FURNITURE_M, MeshSource, length_of
 def mesh_lengths(folder: Path) -> dict[Path, float]:
     """Each usable mesh's length in metres. All are read now, so that a bad file is named before training starts."""
     lengths = {}
-    for path in sorted(each for each in folder.expanduser().rglob("*") if each.suffix.lower() in SUFFIXES):
+    for path in sorted(file for file in folder.expanduser().rglob("*") if file.suffix.lower() in SUFFIXES):
         try:
             lengths[path] = length_of(read_mesh(path))
         except InputError as error:

@@ -14,7 +14,7 @@ CHECKPOINT = "checkpoint"
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingPlan:
     out: Path  # the checkpoint goes beside it
     minutes: float = 60.0
     steps: int | None = None  # where given, this ends the run instead of `minutes`

@@ -21,9 +21,9 @@ def fresh_a_step(batch_size: int, device: torch.device) -> int:
 class ReplayBuffer:
     """The latest examples, from which batches are drawn at random. That also mixes the scenes that they came from."""
 
-    def __init__(self, device: torch.device, share_of_memory: float = 1.0) -> None:
+    def __init__(self, device: torch.device, memory_fraction: float = 1.0) -> None:
         self._device = device
-        self._bytes = BYTES[device.type] * share_of_memory
+        self._bytes = BYTES[device.type] * memory_fraction
         self._held: Examples = {}
         self._capacity = 0
         self._added = 0
@@ -34,14 +34,16 @@ class ReplayBuffer:
     def add(self, examples: Examples) -> None:
         count = len(next(iter(examples.values())))
         if not self._held:
-            self._capacity = max(count, int(self._bytes / sum(each[0].nbytes for each in examples.values())))
-            for name, each in examples.items():
-                self._held[name] = torch.empty(self._capacity, *each.shape[1:], dtype=each.dtype, device=self._device)
+            self._capacity = max(count, int(self._bytes / sum(tensor[0].nbytes for tensor in examples.values())))
+            for name, tensor in examples.items():
+                self._held[name] = torch.empty(
+                    self._capacity, *tensor.shape[1:], dtype=tensor.dtype, device=self._device
+                )
         slots = torch.arange(self._added, self._added + count, device=self._device) % self._capacity
-        for name, each in examples.items():
-            self._held[name][slots] = each.to(self._device, non_blocking=True)
+        for name, tensor in examples.items():
+            self._held[name][slots] = tensor.to(self._device, non_blocking=True)
         self._added += count
 
     def draw(self, count: int) -> Examples:
         chosen = torch.randint(len(self), (count,), device=self._device)
-        return {name: each[chosen] for name, each in self._held.items()}
+        return {name: tensor[chosen] for name, tensor in self._held.items()}

@@ -18,7 +18,7 @@ from ff_ros.simulation.harsh_sensor import sense_harshly
 from ff_ros.simulation.layouts import FOR_SEGMENTATION, Meshes, random_layout
 from ff_ros.simulation.sensor import around, warped
 from ff_ros.training.loop import Seed, train
-from ff_ros.training.plan import Plan
+from ff_ros.training.plan import TrainingPlan
 from ff_ros.training.replay import Examples, ReplayBuffer, fresh_a_step, stacked
 
 WIDTH = 320
@@ -85,7 +85,7 @@ def segmentation_loss(foreground: Tensor, together: Tensor, labels: Tensor) -> T
     return foreground_loss + PAIR_WEIGHT * pair_loss
 
 
-def train_segmentation(network: SegmentationNetwork, meshes: Meshes, batch_size: int, plan: Plan) -> None:
+def train_segmentation(network: SegmentationNetwork, meshes: Meshes, batch_size: int, plan: TrainingPlan) -> None:
     device = plan.torch_device
     buffer = ReplayBuffer(device)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ff_ros.assembly.fit.bodies import Body, posed
+from ff_ros.assembly.fit.bodies import MergedBody, posed
 from ff_ros.assembly.fit.colors import color_clash, paint_of
 from ff_ros.assembly.fit.statistics import TOUCHING
 from ff_ros.evaluation.assembly import fragments_of
@@ -30,7 +30,7 @@ def pattern(wavelength, phase=0.0, exposure=1.0):
 
 def clash(prepared, *painters):
     pieces, truth = prepared
-    pairs, stats = Body(pieces, np.arange(4), truth).contacts()
+    pairs, stats = MergedBody(pieces, np.arange(4), truth).contacts()
     source, target = pairs[stats[:, TOUCHING].argmax()]
     paints = [
         paint_of(pieces.surfaces.of(k), paint(posed(pieces.surfaces.of(k), truth[k], 1)[:, :3]), 1.0)

@@ -3,7 +3,7 @@ from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
 from ff_ros.assembly import Assembly, Fragment, Placement, plan_placement
-from ff_ros.assembly.fit.bodies import Body, Pieces
+from ff_ros.assembly.fit.bodies import MergedBody, Pieces
 from ff_ros.assembly.fit.icp import align, relax
 from ff_ros.assembly.fit.statistics import COARSE
 from ff_ros.assembly.merge.agglomeration import Agglomeration
@@ -52,7 +52,7 @@ def test_merging_removes_the_inner_surfaces(prepared):
 
 def test_a_pose_that_enters_the_other_piece_scores_below_one_that_misses_it(prepared):
     pieces, truth = prepared
-    whole = Body(pieces, np.arange(1, 4), truth[1:])
+    whole = MergedBody(pieces, np.arange(1, 4), truth[1:])
     sunk = rigid(truth[0, :3, :3], truth[1:, :3, 3][pieces.areas[1:].argmax()])
     poses = np.array([truth[0], rigid(np.eye(3), (1e3, 0, 0)), sunk])
     right, away, inside = align(pieces.surfaces, pieces.alone(0).side, whole.side, poses, np.array([0.4]), 500, COARSE)
@@ -67,7 +67,7 @@ def test_a_flake_lost_from_a_break_leaves_the_widest_hollow(assembler):
     centre = on_break[np.linalg.norm(on_break - on_break.mean(0), axis=1).argmin()]
     dented = points - 0.003 * normals * (np.linalg.norm(points - centre, axis=1) < 0.04)[:, None]
     surfaces, frames, length = prepare_surfaces([(dented, normals), other], 20_000, assembler.estimators)
-    body = Body(Pieces(surfaces, 0), np.arange(2), Oracle(puzzle, frames, length).poses)
+    body = MergedBody(Pieces(surfaces, 0), np.arange(2), Oracle(puzzle, frames, length).poses)
     expected = apply(body.poses[0] @ frames[0], centre / length)
     assert np.linalg.norm(hollows(body, 1)[0] - expected) * length < 0.04
 

@@ -8,7 +8,7 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from ff_ros.assembly.fit import evidence
-from ff_ros.assembly.fit.bodies import Body, Pieces
+from ff_ros.assembly.fit.bodies import MergedBody, Pieces
 from ff_ros.assembly.fit.evidence import FEATURES, TOKENS
 from ff_ros.assembly.fit.statistics import BOTH_SKIN, FACES_MATCH, INSIDE, OPEN_GAP, TOUCHING
 from ff_ros.assembly.merge.agglomeration import Agglomeration
@@ -36,7 +36,7 @@ def verified(pieces, judge, *joins):
 
 
 def closest_pair(pieces, truth):
-    pairs, stats = Body(pieces, np.arange(4), truth).contacts()
+    pairs, stats = MergedBody(pieces, np.arange(4), truth).contacts()
     source, target = pairs[stats[:, TOUCHING].argmax()]
     return source, target, np.linalg.inv(truth[target]) @ truth[source]
 
@@ -118,7 +118,7 @@ def test_a_join_with_no_contact_has_a_finite_verdict():
 
 def test_a_joins_evidence_is_all_the_contact_across_it_and_none_within_its_sides(prepared):
     pieces, truth = prepared
-    pairs, stats = Body(pieces, np.arange(4), truth).contacts()
+    pairs, stats = MergedBody(pieces, np.arange(4), truth).contacts()
     proof = evidence.across(pieces, np.arange(4), truth, np.arange(4) < 2, pairs, stats)
     assert len(proof.pairs) > 1 and all(a < 2 <= b for a, b in proof.pairs)
     assert np.all(np.diff(proof.touching) <= 0)
@@ -139,7 +139,7 @@ def test_a_sunken_piece_or_much_overlap_vetoes_a_join_that_is_otherwise_good(pre
 def test_a_clear_fit_of_one_pair_outweighs_a_poor_one_beside_it_but_no_veto(prepared):
     pieces, truth = prepared
     proof = evidence.across(
-        pieces, np.arange(4), truth, np.arange(4) < 2, *Body(pieces, np.arange(4), truth).contacts()
+        pieces, np.arange(4), truth, np.arange(4) < 2, *MergedBody(pieces, np.arange(4), truth).contacts()
     )
 
     def doubts_the_whole(found):
@@ -160,7 +160,7 @@ def test_no_verifier_can_be_sure_of_a_short_stretch_of_a_long_break_or_of_a_wedg
     tiles = [piece[:, :6] for piece in fracture(Slab(0.7, 0.02), Breakage(2, roughness=0.1), 12_000, rng)[0]]
     surfaces, frames, _ = prepare_surfaces([np.hsplit(each, 2) for each in tiles], 20_000, assembler.estimators)
     pieces, true = Pieces(surfaces, 0), frames[1] @ np.linalg.inv(frames[0])
-    stats = Body(pieces, np.arange(2), np.array([true, np.eye(4)])).contacts()[1]
+    stats = MergedBody(pieces, np.arange(2), np.array([true, np.eye(4)])).contacts()[1]
     corner = stats * 0.1
     corner[:, FACES_MATCH] = 0
     wedged = stats * 250 / stats[0, TOUCHING]

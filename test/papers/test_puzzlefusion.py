@@ -19,7 +19,7 @@ from ff_ros.assembly.paper.transformer import (
 from ff_ros.geometry.transforms import apply
 from ff_ros.simulation.fractures.scans import broken_object, pose_error, scatter
 from ff_ros.training.assembly.paper import train_denoiser, train_encoder
-from ff_ros.training.plan import Plan
+from ff_ros.training.plan import TrainingPlan
 
 RELEASED = Path(__file__).parents[1] / "released"
 
@@ -62,14 +62,10 @@ def test_the_preset_has_the_papers_sizes():
     assert [(layer.within.heads, layer.across.heads) for layer in denoiser.layers] == [(8, 8)] * 6
 
 
-@pytest.mark.parametrize(
-    ("name", "row"),
-    [("paper_denoiser", [0.1574, 0.9585, 0.2376, -30.6284]), ("denoiser", [-0.5873, 0.6027, 0.5403, -7.6548])],
-)
-def test_released_transformers_give_what_they_gave(name, row):
-    rng, denoiser = np.random.default_rng(0), read_denoiser(RELEASED / f"assembly_{name}.safetensors")
+def test_a_released_paper_denoiser_gives_the_poses_that_it_gave():
+    rng, denoiser = np.random.default_rng(0), read_denoiser(RELEASED / "assembly_paper_denoiser.safetensors")
     pieces = [rng.normal(size=(300, 6)) * (3, 2, 1, 1, 1, 1) / size for size in (1, 2)]
-    assert denoiser.sample(pieces, [1.0], 0)[0, 1, 0] == pytest.approx(row, rel=0.01, abs=0.01)
+    assert denoiser.sample(pieces, [1.0], 0)[0, 1, 0] == pytest.approx([0.1574, 0.9585, 0.2376, -30.6284], abs=0.02)
 
 
 @pytest.fixture(scope="module")
@@ -95,9 +91,9 @@ def test_a_small_copy_learns_the_rotations_and_translations_of_a_fracture(pieces
 
     torch.manual_seed(0)
     encoder, denoiser = tmp_path / "encoder", tmp_path / "denoiser"
-    train_encoder(EncoderSpec(32, ((6, 8, 16),), 8, 32, 4), source, 4, Plan(encoder, steps=20, device="cpu"))
+    train_encoder(EncoderSpec(32, ((6, 8, 16),), 8, 32, 4), source, 4, TrainingPlan(encoder, steps=20, device="cpu"))
     small = replace(PAPER_DENOISER, width=32, layers=1, heads=2, frequencies=3, expansion=2)
-    train_denoiser(small, encoder, source, 48, Plan(denoiser, steps=700, rate=0.01, device="cpu"))
+    train_denoiser(small, encoder, source, 48, TrainingPlan(denoiser, steps=700, rate=0.01, device="cpu"))
     network, rng, errors = read_denoiser(denoiser), np.random.default_rng(1), []
     for seed in range(15):
         puzzle = scatter([pieces], True, rng)

@@ -1,4 +1,4 @@
-"""The break encoder: descriptors that say whether two tokens mate, and at which turn about their normals."""
+"""The break encoder: descriptors that say whether two tokens mate, and at which angle about their normals."""
 
 from dataclasses import dataclass
 
@@ -47,7 +47,7 @@ class _CircularBlock(nn.Module):
 
 
 class BreakEncoder(nn.Module):
-    """Turning a token about its normal by whole sectors only shifts its descriptor's sectors round."""
+    """Rotating a token about its normal by whole sectors only shifts its descriptor's sectors round."""
 
     def __init__(self, spec: BreakEncoderSpec) -> None:
         super().__init__()
@@ -62,18 +62,18 @@ class BreakEncoder(nn.Module):
 
 
 def mating_scores(moving: Tensor, fixed: Tensor) -> Tensor:
-    """Log-odds (..., n, m, SECTORS) that two tokens mate at each turn, from descriptors (..., n or m, SECTORS, size).
+    """Log-odds (..., n, m, SECTORS) that two tokens mate at each angle, from descriptors (..., n or m, SECTORS, size).
 
-    Face to face, sector s of one lies on sector (turn - s) of the other. Half of a descriptor should then be equal,
+    Face to face, sector s of one lies on sector (angle - s) of the other. Half of a descriptor should then be equal,
     as the skin's slope is, and half opposite, as a bump and its hollow are.
     """
-    turned = _mirrored(moving)[..., _sector_differences(moving.device), :].flatten(-2)
-    scores = turned.flatten(-3, -2) @ fixed.flatten(-2).mT / SECTORS**0.5
+    rotated = _mirrored(moving)[..., _sector_differences(moving.device), :].flatten(-2)
+    scores = rotated.flatten(-3, -2) @ fixed.flatten(-2).mT / SECTORS**0.5
     return scores.unflatten(-2, (-1, SECTORS)).mT
 
 
 def mating_spectra(moving: Tensor, fixed: Tensor) -> tuple[np.ndarray, np.ndarray]:
-    """Factors whose matrix product (frequencies, 2 n, m) holds the spectra of `mating_scores` over the turns.
+    """Factors whose matrix product (frequencies, 2 n, m) holds the spectra of `mating_scores` over the angles.
 
     Its rows are real and imaginary parts in turn. Those scores are a convolution, so this takes a fifth of the work.
     """

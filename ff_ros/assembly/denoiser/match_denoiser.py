@@ -21,11 +21,11 @@ from ff_ros.assembly.denoiser.matches import FEATURES, FIXED_TOKENS, Described, 
 from ff_ros.assembly.denoiser.tokens import SPACING, outline_of, place_tokens, reach_of
 
 MOST_NOISE, LEAST_NOISE = 2.0, 0.03  # radians about each axis; the most leaves nothing of a pose
-_SHIFT_PER_TURN = 0.5  # of a piece's reach, for each radian of noise
+_TRANSLATION_PER_RADIAN = 0.5  # of a piece's reach, for each radian of noise
 _STEPS = 4  # of denoising
 _MOST_SAMPLES = 4000  # of a piece
 _LEAST_REACH = 5.0  # spacings of the larger piece, on which a crumb would otherwise cover no sample
-# Two matches agree within these gaps (reaches) and angles (radians): closely, loosely, and by turn rather than place.
+# Two matches agree within these gaps (reaches) and angles (radians): closely, loosely, and mainly by rotation.
 _AGREEMENTS = ((0.12, 0.3), (0.3, 0.45), (0.8, 0.25))
 _FITS = ((0.35, 0.5), (0.18, 0.5), (0.12, 0.5))  # likewise, for the matches that each fit of a pose takes in
 _NOISE_FEATURES = 5
@@ -43,14 +43,16 @@ def agreement(misfits: tuple[Tensor, Tensor], gap: float, angle: float) -> Tenso
 
 
 def noised(poses: np.ndarray, outlines: Sequence[np.ndarray], noise: float, rng: np.random.Generator) -> np.ndarray:
-    """The forward process on poses (..., pieces, 4, 4): each piece turns about its centre, and shifts."""
+    """The forward process on poses (..., pieces, 4, 4): each piece is rotated about its centre, and translated."""
     centres = np.array([outline[:, :3].mean(0) for outline in outlines])
     reaches = np.array([[reach_of(outline)] for outline in outlines])
-    vectors, shifts = noise * rng.normal(size=(2, *poses.shape[:-2], 3))
-    turns = Rotation.from_rotvec(vectors.reshape(-1, 3)).as_matrix().reshape(*vectors.shape, 3)
+    vectors, translations = noise * rng.normal(size=(2, *poses.shape[:-2], 3))
+    rotations = Rotation.from_rotvec(vectors.reshape(-1, 3)).as_matrix().reshape(*vectors.shape, 3)
     moves = np.broadcast_to(np.eye(4), poses.shape).copy()
-    moves[..., :3, :3] = turns
-    moves[..., :3, 3] = centres - (turns @ centres[..., None])[..., 0] + _SHIFT_PER_TURN * reaches * shifts
+    moves[..., :3, :3] = rotations
+    moves[..., :3, 3] = (
+        centres - (rotations @ centres[..., None])[..., 0] + _TRANSLATION_PER_RADIAN * reaches * translations
+    )
     return poses @ moves
 
 
@@ -66,7 +68,7 @@ class _Consensus(nn.Module):
 
     def forward(self, hidden: Tensor, agreements: list[Tensor], in_use: Tensor) -> Tensor:
         support = softplus(self.support(hidden)) * in_use
-        gathered = [(each @ support).log1p() - 1 for each in agreements]
+        gathered = [(agreement @ support).log1p() - 1 for agreement in agreements]
         rivals = gathered[1].amax(-2, keepdim=True) - gathered[1]
         return hidden + self.mlp(torch.cat([hidden, *gathered, rivals], -1))
 
@@ -103,7 +105,7 @@ class MatchDenoiser(nn.Module):
         gaps, angles = matches.misfits(poses)
         noise = noise[..., None].expand_as(gaps)
         spread = noise.square() + 0.02  # a right match misses even the true pose by a little
-        relative = [(each / spread + 0.5).log() / 2 for each in (gaps, angles)]
+        relative = [(misfit / spread + 0.5).log() / 2 for misfit in (gaps, angles)]
         features = torch.stack([noise.log() + 1, *relative, (gaps + 0.01).log() / 2, (angles + 0.03).log() / 2], -1)
         return self.head(silu(hidden[:, None] + self.noise(features)))[..., 0]
 
@@ -138,7 +140,9 @@ class MatchDenoiser(nn.Module):
             find_matches(described(m, reach), described(f, reach))
             for m, f, reach in zip(moving, fixed, reaches, strict=True)
         ]
-        return _Pairs(fixed, moving, reaches, stacked(found), torch.stack([self.consensus(each) for each in found]))
+        return _Pairs(
+            fixed, moving, reaches, stacked(found), torch.stack([self.consensus(matches) for matches in found])
+        )
 
     def _cleaned(
         self, pairs: _Pairs, poses: np.ndarray, noise: float, temperatures: np.ndarray, rng: np.random.Generator
@@ -160,12 +164,12 @@ class MatchDenoiser(nn.Module):
         relative[..., :3, :3] = _orthonormal(relative[..., :3, :3])
         relative[..., :3, 3] *= pairs.reaches[:, None, None]
         trees = zip(relative.swapaxes(0, 1), sureness.T.cpu().numpy(), strict=True)
-        return np.array([_placed(pairs, *each) for each in trees])
+        return np.array([_placed(pairs, *tree) for tree in trees])
 
 
-def _orthonormal(turns: np.ndarray) -> np.ndarray:
+def _orthonormal(rotations: np.ndarray) -> np.ndarray:
     """To double precision, by one Newton step from single."""
-    return turns @ (1.5 * np.eye(3) - turns.swapaxes(-1, -2) @ turns / 2)
+    return rotations @ (1.5 * np.eye(3) - rotations.swapaxes(-1, -2) @ rotations / 2)
 
 
 def _placed(pairs: _Pairs, fixed_from_moving: np.ndarray, sureness: np.ndarray) -> np.ndarray:

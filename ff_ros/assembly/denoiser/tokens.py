@@ -1,6 +1,6 @@
 """Tokens: small frames on a piece's surface, each with a polar map of the surface round it.
 
-Lengths in a map are shares of its `reach`, and directions are the token's own, so no turn or scale changes it.
+Lengths in a map are fractions of its `reach`, and directions are the token's own, so no rotation or scale changes it.
 """
 
 import math
@@ -24,7 +24,7 @@ _MEANS = 6  # in a cell of a layer, after its area
 CHANNELS = RINGS * _LAYERS * (1 + _MEANS)  # of a sector
 
 REACH = 0.7  # of the root of the area of the smaller of two pieces
-# These are shares of the reach.
+# These are fractions of the reach.
 STEP = 0.09  # the least distance between two tokens
 _GRAIN = 0.045  # samples closer than this are averaged
 _SMOOTHING = 0.11  # the radius over which a token's normal is averaged
@@ -168,8 +168,8 @@ def _spread(sums: np.ndarray, sector: float, ring: float, layer: int, area: floa
     """Share a sample between the four cells round it."""
     for s in range(2):
         for r in range(2):
-            share = area * abs(1 - s - sector % 1) * abs(1 - r - ring % 1)
+            weight = area * abs(1 - s - sector % 1) * abs(1 - r - ring % 1)
             row, column = np.uint32(int(sector) + s) % SECTORS, np.uint32(min(int(ring) + r, RINGS))
-            sums[row, column, layer, 0] += share
+            sums[row, column, layer, 0] += weight
             for mean in range(_MEANS):
-                sums[row, column, layer, 1 + mean] += share * means[mean]
+                sums[row, column, layer, 1 + mean] += weight * means[mean]

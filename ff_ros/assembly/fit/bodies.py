@@ -13,8 +13,8 @@ from ff_ros.assembly.surface.columns import AREA, BREAK, FACE
 from ff_ros.assembly.surface.keypoints import SAMPLE, WEIGHT, find_creases, interest, patch_keys, rim_keys
 from ff_ros.assembly.surface.samples import Surfaces
 
-_SHERD = 0.3  # less than this share of a sherd's surface is break
-_CLOSED_FACE = 0.3  # the share of a face that is covered once it has its partner
+_SHERD = 0.3  # less than this fraction of a sherd's surface is break
+_CLOSED_FACE = 0.3  # the fraction of a face that is covered once it has its partner
 _BESIDE_SEAM = 2  # covered neighbours: a sample with this many is part of a finished seam
 _SEAM_WEIGHT = 0.15  # of a key there: it is rough, but wants no partner
 
@@ -25,13 +25,13 @@ def weighted_order(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 class Pieces:
-    """The surfaces of a puzzle, and what is derived from each piece once. `each` is `map` or a thread pool's.
+    """The surfaces of a puzzle, and what is derived from each piece once. `mapper` is `map` or a thread pool's.
 
     `colors` are those of each piece's samples (n, 3), for the pieces that have any.
     """
 
     def __init__(
-        self, surfaces: Surfaces, seed: int, each: Callable = map, colors: Sequence[np.ndarray | None] = ()
+        self, surfaces: Surfaces, seed: int, mapper: Callable = map, colors: Sequence[np.ndarray | None] = ()
     ) -> None:
         self.surfaces = surfaces
         self.count = len(surfaces.spacings)
@@ -42,12 +42,12 @@ class Pieces:
         self.interest = [interest(rows) for rows in samples]
         self.probes = [weighted_order(weights, rng) for weights in self.interest]
         self.neighbours = np.split(surfaces.neighbours, surfaces.starts[1:-1])
-        self.paints = list(each(paint_of, samples, colors or [None] * self.count, surfaces.spacings))
+        self.paints = list(mapper(paint_of, samples, colors or [None] * self.count, surfaces.spacings))
         self._creases: dict[int, np.ndarray] = {}
         self._keys: dict[tuple[int, float, bool], np.ndarray] = {}
 
-    def alone(self, piece: int) -> "Body":
-        return Body(self, np.array([piece]), np.eye(4)[None])
+    def alone(self, piece: int) -> "MergedBody":
+        return MergedBody(self, np.array([piece]), np.eye(4)[None])
 
     def keys(self, piece: int, step: float, patches: bool) -> np.ndarray:
         """Its keypoints, about `step` apart: on patches, or else on rims."""
@@ -69,7 +69,7 @@ class _Inside(NamedTuple):
 
 
 @dataclass(eq=False)
-class Body:
+class MergedBody:
     pieces: Pieces
     members: np.ndarray  # (n,)
     poses: np.ndarray  # (n, 4, 4), body from piece
@@ -86,17 +86,19 @@ class Body:
         """Each piece's index among the members."""
         return {int(piece): place for place, piece in enumerate(self.members)}
 
-    def contacts(self, each: Callable = map) -> tuple[np.ndarray, np.ndarray]:
+    def contacts(self, mapper: Callable = map) -> tuple[np.ndarray, np.ndarray]:
         """The places (n, 2) of the members that meet, and their contact statistics. They are measured once."""
-        inside = self._measured(each)
+        inside = self._measured(mapper)
         return inside.pairs, inside.stats
 
-    def _measured(self, each: Callable = map) -> _Inside:
+    def _measured(self, mapper: Callable = map) -> _Inside:
         if self._inside is None:
             surfaces = self.pieces.surfaces
             covered = np.zeros(len(surfaces.samples), bool)
             pairs = np.column_stack(np.triu_indices(len(self.members), 1))
-            found = measure(surfaces, self.members, self.poses, pairs, covered=covered, most=len(covered), each=each)
+            found = measure(
+                surfaces, self.members, self.poses, pairs, covered=covered, most=len(covered), mapper=mapper
+            )
             own = [covered[surfaces.starts[piece] : surfaces.starts[piece + 1]].copy() for piece in self.members]
             self._inside = _Inside(*found, own)
         return self._inside
@@ -110,7 +112,9 @@ class Body:
     def side(self) -> Side:
         orders = [self.pieces.probes[piece] for piece in self.members]
         probes = [order[~covered[order]] for order, covered in zip(orders, self.covered, strict=True)]
-        return Side(self.members, self.poses, np.concatenate(probes), np.cumsum([0] + [len(each) for each in probes]))
+        return Side(
+            self.members, self.poses, np.concatenate(probes), np.cumsum([0] + [len(indices) for indices in probes])
+        )
 
     @cached_property
     def exposed(self) -> np.ndarray:
@@ -127,11 +131,11 @@ class Body:
     @cached_property
     def buried(self) -> tuple[np.ndarray, np.ndarray]:
         """The samples that are not exposed, likewise, and the piece that each belongs to."""
-        return self._samples(self.covered), np.repeat(self.members, [each.sum() for each in self.covered])
+        return self._samples(self.covered), np.repeat(self.members, [flags.sum() for flags in self.covered])
 
     def _samples(self, chosen: list[np.ndarray]) -> np.ndarray:
-        rows = [self.pieces.surfaces.of(k)[each] for k, each in zip(self.members, chosen, strict=True)]
-        return np.concatenate([posed(each, pose, 1) for each, pose in zip(rows, self.poses, strict=True)])
+        rows = [self.pieces.surfaces.of(k)[flags] for k, flags in zip(self.members, chosen, strict=True)]
+        return np.concatenate([posed(samples, pose, 1) for samples, pose in zip(rows, self.poses, strict=True)])
 
     @cached_property
     def area(self) -> float:
@@ -187,8 +191,8 @@ class Body:
 
 
 class Trial(NamedTuple):
-    moving: Body
-    fixed: Body
+    moving: MergedBody
+    fixed: MergedBody
     poses: np.ndarray  # (n, 4, 4), fixed from moving
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ff_ros.assembly.fit import statistics as at
 from ff_ros.assembly.fit.seams import add_faces, add_skins
-from ff_ros.assembly.fit.statistics import COARSE, MEASURE, Pairing, bin_of, constrain, robust_weight
+from ff_ros.assembly.fit.statistics import COARSE, MEASURE, PiecePairing, bin_of, constrain, robust_weight
 from ff_ros.assembly.surface.columns import AREA, BREAK, LEAN, NORMAL, POINT, RELIEF, ROUGHNESS, SCATTER
 from ff_ros.assembly.surface.grid import cell_at
 from ff_ros.assembly.surface.samples import Surfaces
@@ -41,11 +41,16 @@ class _Lengths(NamedTuple):
 
 @compiled
 def add_contact(
-    surfaces: Surfaces, pairing: Pairing, probes: np.ndarray, share: float, stats: np.ndarray, covered: np.ndarray
+    surfaces: Surfaces,
+    pairing: PiecePairing,
+    probes: np.ndarray,
+    fraction: float,
+    stats: np.ndarray,
+    covered: np.ndarray,
 ) -> None:
     """Add to `stats` (STATS_SIZE,) what the source's `probes` find at the target.
 
-    The probes are indices within the source, and stand for 1 / `share` times their area. Those that touch
+    The probes are indices within the source, and stand for 1 / `fraction` times their area. Those that touch
     are marked in `covered`, a flag for each of all the samples, unless that is empty.
     """
     samples, neighbours, cells = surfaces.samples, surfaces.neighbours, surfaces.cells
@@ -56,7 +61,7 @@ def add_contact(
     spacing = max(pitch, surfaces.spacings[pairing.source])
     slack = pairing.tolerance * spacing
     lengths = _Lengths(pitch, spacing, slack, 2.2 * spacing + 2 * slack)
-    per_area = 1 / (share * spacing * spacing)
+    per_area = 1 / (fraction * spacing * spacing)
 
     grid_start = surfaces.grid_starts[target]
     shape = (surfaces.grid_shapes[target, 0], surfaces.grid_shapes[target, 1], surfaces.grid_shapes[target, 2])
@@ -134,7 +139,7 @@ def _add_penetration(
 
 @inlined
 def _add_opposed(
-    stats: np.ndarray, samples: np.ndarray, probe: _Probe, other: int, lengths: _Lengths, pairing: Pairing
+    stats: np.ndarray, samples: np.ndarray, probe: _Probe, other: int, lengths: _Lengths, pairing: PiecePairing
 ) -> float:
     """Break against break. Returns the width of the gap."""
     facing = dot(probe.normal, read(samples, other, NORMAL))
@@ -205,7 +210,7 @@ def _relief_bin(mine: Vector, theirs: Vector) -> int:
 
 @inlined
 def _add_aligned(
-    stats: np.ndarray, samples: np.ndarray, probe: _Probe, other: int, lengths: _Lengths, pairing: Pairing
+    stats: np.ndarray, samples: np.ndarray, probe: _Probe, other: int, lengths: _Lengths, pairing: PiecePairing
 ) -> None:
     """Skin beside skin, which is a seam, or skin upon skin, which is an overlap."""
     facing = dot(probe.normal, read(samples, other, NORMAL))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ff_ros.assembly.fit import statistics as at
-from ff_ros.assembly.fit.bodies import Body, Pieces
+from ff_ros.assembly.fit.bodies import MergedBody, Pieces
 from ff_ros.assembly.fit.colors import color_clash
 from ff_ros.assembly.fit.icp import damped_system, measure
 
@@ -21,11 +21,11 @@ FEATURES = _GENERAL + 2 * at.AMOUNTS + 6
 _MOST_OVERLAP = 0.6  # of the join's contact
 MOST_SUNK = 0.3  # of either piece's area
 _STRAY_SAMPLES = 10  # and a few more, which matters for a crumb
-# Nor is intact surface a join. This is the share of the contact that may be skin on both sides.
+# Nor is intact surface a join. This is the fraction of the contact that may be skin on both sides.
 _MOST_SKIN = 0.98
 # A short stretch of a long break fits in many places, unless it runs from corner to corner on both pieces.
 _SHORT_CONTACT = 160  # samples, on both sides together
-_SHORT_SHARE = 0.4  # that contact, over the break of the side that has less
+_SHORT_FRACTION = 0.4  # that contact, over the break of the side that has less
 _MATCHED_FACES = 0.1  # of that contact
 # And a small piece can be wedged into any hole, where it touches here and there and stands clear in between.
 _WEDGED_CONTACT = 320  # samples
@@ -37,7 +37,7 @@ _TIGHT_BINS = 3  # of the gaps: those under 0.08 spacings
 
 
 @dataclass(frozen=True)
-class Evidence:
+class JoinEvidence:
     pairs: np.ndarray  # (n, 2) pieces that meet across the join, the one with most contact first
     poses: np.ndarray  # (n, 4, 4) second of the pair from the first
     stats: np.ndarray  # (n, STATS_SIZE)
@@ -46,7 +46,7 @@ class Evidence:
     is_slight: bool = False  # whether the contact is too little to be sure of, however well it fits
     color_clash: float = 0.0  # the log-odds that its colours take from it
 
-    def of_pair(self, index: int) -> "Evidence":
+    def of_pair(self, index: int) -> "JoinEvidence":
         """What one of the first pairs shows, as if the two pieces were alone."""
         tokens = np.zeros_like(self.tokens)
         tokens[:2] = self.tokens[1 + index]
@@ -90,20 +90,24 @@ def overlap_of(stats: np.ndarray) -> np.ndarray:
 
 
 def between(
-    moving: Body, fixed: Body, fixed_from_moving: np.ndarray, touched: np.ndarray | None = None, each: Callable = map
-) -> Evidence:
+    moving: MergedBody,
+    fixed: MergedBody,
+    fixed_from_moving: np.ndarray,
+    touched: np.ndarray | None = None,
+    mapper: Callable = map,
+) -> JoinEvidence:
     """`touched`, a flag for each of all the samples, is set where the two bodies meet."""
     members = np.concatenate([moving.members, fixed.members])
     poses = np.concatenate([fixed_from_moving @ moving.poses, fixed.poses])
     is_moving = np.arange(len(members)) < len(moving.members)
     pairs = np.argwhere(is_moving[:, None] & ~is_moving)
-    pairs, stats = measure(moving.pieces.surfaces, members, poses, pairs, covered=touched, each=each)
+    pairs, stats = measure(moving.pieces.surfaces, members, poses, pairs, covered=touched, mapper=mapper)
     return across(moving.pieces, members, poses, is_moving, pairs, stats)
 
 
 def across(
     pieces: Pieces, members: np.ndarray, poses: np.ndarray, side: np.ndarray, pairs: np.ndarray, stats: np.ndarray
-) -> Evidence:
+) -> JoinEvidence:
     """The evidence for the join between the members on `side` and the rest, from the statistics of measured pairs."""
     crossing = np.flatnonzero(side[pairs[:, 0]] != side[pairs[:, 1]])
     crossing = crossing[np.argsort(-stats[crossing, at.TOUCHING], kind="stable")]
@@ -124,12 +128,12 @@ def across(
         clash = color_clash(pieces.paints[source], pieces.paints[target], relative[0])
     smaller = pieces.areas[members[pairs]].min(1) / pieces.surfaces.spacings[members[pairs]].max(1) ** 2
     sunk = overlap_of(stats) > MOST_SUNK * smaller + _STRAY_SAMPLES
-    return Evidence(members[pairs], relative, stats, sunk, tokens, is_slight, clash)
+    return JoinEvidence(members[pairs], relative, stats, sunk, tokens, is_slight, clash)
 
 
 def _is_slight(stats: np.ndarray, break_samples: float) -> bool:
     contact = stats[at.TOUCHING]
-    is_short = contact < min(_SHORT_CONTACT, _SHORT_SHARE * break_samples)
+    is_short = contact < min(_SHORT_CONTACT, _SHORT_FRACTION * break_samples)
     is_wedged = contact < _WEDGED_CONTACT and stats[at.OPEN_GAP] > _WEDGED_GAPS * contact
     return bool(is_wedged or (is_short and stats[at.FACES_MATCH] < _MATCHED_FACES * contact))
 
@@ -151,10 +155,10 @@ def _tokens(stats: np.ndarray, areas: np.ndarray, break_areas: np.ndarray, spaci
         np.log1p(touching / 200),
     ]
     amounts = np.log1p(stats[:, : at.AMOUNTS]) / 3 - 1
-    shares = np.log(stats[:, : at.AMOUNTS] / (stats[:, [at.NEAR]] + 5) + 0.003) / 2 + 1.3
-    basic = [*general, amounts[:, :_FIRST_AMOUNTS], shares[:, :_FIRST_AMOUNTS]]
+    fractions = np.log(stats[:, : at.AMOUNTS] / (stats[:, [at.NEAR]] + 5) + 0.003) / 2 + 1.3
+    basic = [*general, amounts[:, :_FIRST_AMOUNTS], fractions[:, :_FIRST_AMOUNTS]]
     of_break = [np.log((touching + 1) / (break_areas / cell + 1)) + 1, np.log(break_areas / areas + 0.01) + 1.5]
-    later = [amounts[:, _FIRST_AMOUNTS:], shares[:, _FIRST_AMOUNTS:], *of_break, *_slope_features(stats)]
+    later = [amounts[:, _FIRST_AMOUNTS:], fractions[:, _FIRST_AMOUNTS:], *of_break, *_slope_features(stats)]
     return np.column_stack([*basic, *later])
 
 
@@ -163,13 +167,13 @@ def _slope_features(stats: np.ndarray) -> list[np.ndarray]:
     amount, product, squared = stats[:, [at.SLOPES, at.SLOPES_PRODUCT, at.SLOPES_SQUARED]].T
     correlation = product / (squared + 1e-4)
     significance = np.arcsinh(np.arctanh(0.99 * correlation) * np.sqrt(amount) / 4)
-    sizes = [np.log((each + 1e-3) / (amount + 1) + 1e-6) / 2 + 3 for each in (squared - product, squared)]
+    sizes = [np.log((residual + 1e-3) / (amount + 1) + 1e-6) / 2 + 3 for residual in (squared - product, squared)]
     return [4 * correlation - 1, 2 * significance - 1, *sizes]
 
 
 def _stiffness(stats: np.ndarray) -> np.ndarray:
     """(n, 6): how firmly the contact holds each of its principal motions, the loosest first."""
-    inertias = np.array([at.inertia(each) for each in stats]) + 1e-6 * np.eye(6)
+    inertias = np.array([at.inertia(pair_stats) for pair_stats in stats]) + 1e-6 * np.eye(6)
     whitening = np.linalg.inv(np.linalg.cholesky(inertias))
-    systems = np.array([damped_system(each)[:, :6] for each in stats])
+    systems = np.array([damped_system(pair_stats)[:, :6] for pair_stats in stats])
     return np.linalg.eigvalsh(whitening @ systems @ whitening.transpose(0, 2, 1))

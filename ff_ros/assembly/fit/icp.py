@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ff_ros.assembly.fit.contact import add_contact
-from ff_ros.assembly.fit.statistics import COARSE, MEASURE, STATS_SIZE, SYSTEM, Pairing, fit_score, inertia
+from ff_ros.assembly.fit.statistics import COARSE, MEASURE, STATS_SIZE, SYSTEM, PiecePairing, fit_score, inertia
 from ff_ros.assembly.surface.samples import Surfaces
 from ff_ros.geometry.vectors import Rigid, compiled, compose, dot, inverse, read_rigid, twist_to_rigid, write_rigid
 
@@ -38,7 +38,7 @@ def align(
     scores = np.zeros(len(poses))
     stats = np.zeros(STATS_SIZE)
     unmarked = np.zeros(0, np.bool_)
-    share = min(1.0, probes / max(len(moving.probes), 1))
+    fraction = min(1.0, probes / max(len(moving.probes), 1))
     for index in range(len(poses)):
         pose = read_rigid(poses, index)
         for tolerance in tolerances:
@@ -51,11 +51,11 @@ def align(
                     b_from_a = compose(inverse(work_from_b), work_from_a)
                     if not _within_reach(surfaces, a, b, b_from_a):
                         continue
-                    forward = Pairing(a, b, b_from_a, work_from_b, 1.0, tolerance, detail)
-                    add_contact(surfaces, forward, _first_probes(moving, m, share), share, stats, unmarked)
+                    forward = PiecePairing(a, b, b_from_a, work_from_b, 1.0, tolerance, detail)
+                    add_contact(surfaces, forward, _first_probes(moving, m, fraction), fraction, stats, unmarked)
                     if detail != COARSE:
-                        backward = Pairing(b, a, inverse(b_from_a), work_from_a, -1.0, tolerance, detail)
-                        add_contact(surfaces, backward, _first_probes(fixed, f, share), share, stats, unmarked)
+                        backward = PiecePairing(b, a, inverse(b_from_a), work_from_a, -1.0, tolerance, detail)
+                        add_contact(surfaces, backward, _first_probes(fixed, f, fraction), fraction, stats, unmarked)
             pose = compose(pose, _gauss_newton_step(stats))
         scores[index] = fit_score(stats)
         write_rigid(poses, index, pose)
@@ -70,31 +70,31 @@ def measure(
     tolerance: float = MEASURING_TOLERANCE,
     covered: np.ndarray | None = None,
     most: int = _MOST_MEASURED,
-    each: Callable = map,
+    mapper: Callable = map,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Those `pairs` (n, 2; places in `pieces` and `poses`) that meet at all, and their contact statistics.
 
     `covered`, a flag for each of all the samples, is set where they touch. At `most` so many of a piece are probed.
     """
     marks = np.zeros(0, bool) if covered is None else covered
-    batches = np.array_split(np.ascontiguousarray(pairs), 1 if each is map else max(1, min(len(pairs), _BATCHES)))
+    batches = np.array_split(np.ascontiguousarray(pairs), 1 if mapper is map else max(1, min(len(pairs), _BATCHES)))
     of_batch = partial(_measure_pairs, surfaces, pieces, poses, tolerance, MEASURE, marks, most)
-    stats = np.concatenate(list(each(of_batch, batches)))
+    stats = np.concatenate(list(mapper(of_batch, batches)))
     met = stats.any(1)
     return pairs[met], stats[met]
 
 
 def relax(
-    surfaces: Surfaces, pieces: np.ndarray, poses: np.ndarray, tolerances: tuple[float, ...], each: Callable = map
+    surfaces: Surfaces, pieces: np.ndarray, poses: np.ndarray, tolerances: tuple[float, ...], mapper: Callable = map
 ) -> np.ndarray:
     """Refine all the poses (n, 4, 4) of a body together, which shares out the error that gathers round a loop."""
     poses = poses.copy()
     pairs = np.column_stack(np.triu_indices(len(pieces), 1))
     for tolerance in tolerances:
-        pairs, stats = measure(surfaces, pieces, poses, pairs, tolerance, each=each)
+        pairs, stats = measure(surfaces, pieces, poses, pairs, tolerance, mapper=mapper)
         for index, twist in enumerate(_joint_twists(len(pieces), pairs, stats), 1):
-            *rows, shift = twist_to_rigid(twist)
-            poses[index, :3] = np.column_stack([rows, shift]) @ poses[index]
+            *rows, translation = twist_to_rigid(twist)
+            poses[index, :3] = np.column_stack([rows, translation]) @ poses[index]
     return poses
 
 
@@ -143,9 +143,9 @@ def _within_reach(surfaces: Surfaces, a: int, b: int, b_from_a: Rigid) -> bool:
 
 
 @compiled
-def _first_probes(side: Side, place: int, share: float) -> np.ndarray:
+def _first_probes(side: Side, place: int, fraction: float) -> np.ndarray:
     low, high = side.probe_starts[place], side.probe_starts[place + 1]
-    return side.probes[low : low + math.ceil(share * (high - low))]
+    return side.probes[low : low + math.ceil(fraction * (high - low))]
 
 
 @compiled
@@ -169,6 +169,6 @@ def _measure_pairs(
             if _within_reach(surfaces, a, b, b_from_a):
                 count = surfaces.starts[a + 1] - surfaces.starts[a]
                 probes = np.arange(min(count, most))
-                pairing = Pairing(a, b, b_from_a, work_from_b, 1.0 if end == 0 else -1.0, tolerance, detail)
+                pairing = PiecePairing(a, b, b_from_a, work_from_b, 1.0 if end == 0 else -1.0, tolerance, detail)
                 add_contact(surfaces, pairing, probes, len(probes) / count, stats[index], covered)
     return stats

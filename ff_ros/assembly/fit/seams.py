@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ff_ros.assembly.fit import statistics as at
-from ff_ros.assembly.fit.statistics import MEASURE, Pairing, bin_of, constrain, constrain_turn, robust_weight
+from ff_ros.assembly.fit.statistics import MEASURE, PiecePairing, bin_of, constrain, constrain_rotation, robust_weight
 from ff_ros.assembly.surface.columns import FACE, NORMAL, POINT, SKINS
 from ff_ros.assembly.surface.faces import LENGTH, LONG_AXIS, WIDTH
 from ff_ros.assembly.surface.skins import SHAPE, WALL
@@ -37,7 +37,7 @@ def add_faces(
     stats: np.ndarray,
     samples: np.ndarray,
     faces: np.ndarray,
-    pairing: Pairing,
+    pairing: PiecePairing,
     row: int,
     other: int,
     amount: float,
@@ -47,19 +47,25 @@ def add_faces(
     mine, theirs = int(samples[row, FACE]), int(samples[other, FACE])
     if min(mine, theirs) >= 0:
         offset = minus(move(pairing.target_from_source, read(faces, mine, POINT)), read(faces, theirs, POINT))
-        shift = math.sqrt(dot(offset, offset))
+        distance = math.sqrt(dot(offset, offset))
         misfit = math.hypot(faces[mine, LENGTH] - faces[theirs, LENGTH], faces[mine, WIDTH] - faces[theirs, WIDTH])
         tolerance = 2 * spacing + _FACE_TOLERANCE * faces[mine, LENGTH]
-        stats[at.FACES_MATCH] += amount * robust_weight(math.hypot(shift, misfit) / tolerance, 0.0)
+        stats[at.FACES_MATCH] += amount * robust_weight(math.hypot(distance, misfit) / tolerance, 0.0)
         if pairing.detail == MEASURE:
-            stats[at.FACE_SHIFT_BINS + bin_of(shift / spacing, 0.6, 2.0, 5)] += amount
+            stats[at.FACE_OFFSET_BINS + bin_of(distance / spacing, 0.6, 2.0, 5)] += amount
             stats[at.FACE_SIZE_BINS + bin_of(misfit / spacing, 1.0, 2.0, 5)] += amount
             _add_slopes(stats, samples, faces, pairing, row, other, amount)
 
 
 @compiled
 def _add_slopes(
-    stats: np.ndarray, samples: np.ndarray, faces: np.ndarray, pairing: Pairing, row: int, other: int, amount: float
+    stats: np.ndarray,
+    samples: np.ndarray,
+    faces: np.ndarray,
+    pairing: PiecePairing,
+    row: int,
+    other: int,
+    amount: float,
 ) -> None:
     """Wear hides the fine relief of a nearly straight crack. Its long, gentle bends are still those of its partner."""
     my_face, their_face = int(samples[row, FACE]), int(samples[other, FACE])
@@ -78,7 +84,7 @@ def add_skins(
     stats: np.ndarray,
     samples: np.ndarray,
     skins: np.ndarray,
-    pairing: Pairing,
+    pairing: PiecePairing,
     row: int,
     other: int,
     amount: float,
@@ -103,7 +109,7 @@ def add_skins(
 def _add_pair(
     stats: np.ndarray,
     skins: np.ndarray,
-    pairing: Pairing,
+    pairing: PiecePairing,
     mine: int,
     theirs: int,
     break_normal: Vector,
@@ -118,14 +124,14 @@ def _add_pair(
     along = unit(cross(up, break_normal))
     across = cross(along, up)
     step = dot(offset, up)
-    # Curvature turns the normal on the way from one skin to the other. The rest of the turn is a kink.
-    my_turn = _curvature(skins, mine, rotate_back(pose, offset), rotate_back(pose, across))
-    kink = dot(minus(normal, their_normal), across) - (my_turn + _curvature(skins, theirs, offset, across)) / 2
+    # Curvature turns the normal on the way from one skin to the other. The rest of the angle is a kink.
+    my_angle = _curvature(skins, mine, rotate_back(pose, offset), rotate_back(pose, across))
+    kink = dot(minus(normal, their_normal), across) - (my_angle + _curvature(skins, theirs, offset, across)) / 2
 
     slack, lever = pairing.tolerance * spacing, _LEVER * spacing
     weight = _WEIGHT * amount * robust_weight(math.hypot(step, kink * lever) / slack, 0.0)
     constrain(stats, pairing, plus(point, offset, -0.5), up, step, weight)
-    constrain_turn(stats, pairing, along, kink, weight * lever**2)
+    constrain_rotation(stats, pairing, along, kink, weight * lever**2)
     stats[at.SKIN_SEAM] += weight
     if pairing.detail != MEASURE:
         return

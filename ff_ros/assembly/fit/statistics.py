@@ -28,7 +28,7 @@ OVERHANG, BREAK_OVERHANG = 51, 52  # a face that goes on where the one against i
 SKINS_PAIRED, SKINS_UNPAIRED, SKINS_CURVED = range(53, 56)  # contact with skin beside it on both sides, or on one
 SKIN_STEP_BINS, SKIN_KINK_BINS, CURVATURE_BINS, WALL_BINS = 56, 61, 66, 71
 FACES_MATCH = 75  # contact between faces of one size and place
-FACE_SHIFT_BINS, FACE_SIZE_BINS = 76, 81
+FACE_OFFSET_BINS, FACE_SIZE_BINS = 76, 81
 TILT_BINS = 86  # FACING_BINS, for the angles of a degree or so that tell one straight crack from another
 RELIEF_BINS = 90  # from reliefs that mate to those that clash, however faint they are
 AMOUNTS = 95
@@ -43,7 +43,7 @@ STATS_SIZE = SYSTEM + 42
 COARSE, FINE, MEASURE = 0, 1, 2
 
 
-class Pairing(NamedTuple):
+class PiecePairing(NamedTuple):
     """Two pieces in a pose, and how to compare them."""
 
     source: int
@@ -72,7 +72,9 @@ def bin_of(value: float, first_edge: float, ratio: float, count: int) -> int:
 
 
 @inlined
-def constrain(stats: np.ndarray, pairing: Pairing, point: Vector, normal: Vector, gap: float, weight: float) -> None:
+def constrain(
+    stats: np.ndarray, pairing: PiecePairing, point: Vector, normal: Vector, gap: float, weight: float
+) -> None:
     """Add one point-to-plane residual, given in the target's frame."""
     place = move(pairing.work_from_target, point)
     along = rotate(pairing.work_from_target, normal)
@@ -88,8 +90,8 @@ def constrain(stats: np.ndarray, pairing: Pairing, point: Vector, normal: Vector
 
 
 @inlined
-def constrain_turn(stats: np.ndarray, pairing: Pairing, axis: Vector, angle: float, weight: float) -> None:
-    """Add one residual that only a turn can change: the source is turned too far about `axis` by `angle`."""
+def constrain_rotation(stats: np.ndarray, pairing: PiecePairing, axis: Vector, angle: float, weight: float) -> None:
+    """Add one residual that only a rotation can change: the source is rotated too far about `axis` by `angle`."""
     about = rotate(pairing.work_from_target, axis)
     for r in range(3):
         for c in range(3):
@@ -99,7 +101,7 @@ def constrain_turn(stats: np.ndarray, pairing: Pairing, axis: Vector, angle: flo
 
 @compiled
 def fit_score(stats: np.ndarray) -> float:
-    """A quick figure of merit, which picks the poses that the verifier gets to see."""
+    """A quick score, which picks the poses that the verifier gets to see."""
     contact = stats[BREAK_CONTACT]
     seam = stats[SKIN_SEAM] + 0.03 * contact
     bonus = 1 + 2 * min(stats[FACES_MATCH] / (stats[MASS] + 1), 1.0)

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ff_ros.assembly.fit.evidence import BASIC_FEATURES, Evidence
+from ff_ros.assembly.fit.evidence import BASIC_FEATURES, JoinEvidence
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,6 @@ class Verifier(nn.Module):
         return self.head(self.layers(embedded, src_key_padding_mask=unused)[:, 0])[:, 0]
 
     @torch.inference_mode()
-    def judge(self, evidence: Sequence[Evidence]) -> np.ndarray:
-        tokens = torch.from_numpy(np.stack([each.tokens for each in evidence]))
+    def judge(self, evidence: Sequence[JoinEvidence]) -> np.ndarray:
+        tokens = torch.from_numpy(np.stack([join.tokens for join in evidence]))
         return self(tokens.to(self.head.weight.device)).cpu().numpy().astype(float)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from ff_ros.assembly.fit import evidence
-from ff_ros.assembly.fit.bodies import Body, Pieces, Trial
+from ff_ros.assembly.fit.bodies import MergedBody, Pieces, Trial
 from ff_ros.assembly.fit.icp import relax
 from ff_ros.assembly.merge.candidates import PLAUSIBLE, Candidate, Judge, Pool, confidence_of, verdicts
 from ff_ros.assembly.merge.crumbs import is_crumb
@@ -16,7 +16,7 @@ from ff_ros.assembly.progress import Progress, silently
 from ff_ros.assembly.search.matching import same_place
 
 # From the current bodies and the round's number.
-Proposer = Callable[[Sequence[Body], int], Iterable[Trial]]
+Proposer = Callable[[Sequence[MergedBody], int], Iterable[Trial]]
 
 _WORTH_TRYING = 0.08  # when nothing is sure, a join this likely is tried: what then fits onto it may prove it right
 _SECOND_CHANCE = 0.99  # a join that was undone must be this likely to be made again
@@ -26,7 +26,7 @@ _FORBIDDEN_CONTACT = 0.1  # of a join's largest contact; less is two corners mee
 
 
 @dataclass(eq=False)
-class Link:
+class BodyLink:
     """An edge of the tree that holds a body together."""
 
     source: int
@@ -42,30 +42,30 @@ class Link:
 
 
 class Agglomeration:
-    """The bodies of a puzzle as they grow. `each` is `map` or a thread pool's."""
+    """The bodies of a puzzle as they grow. `mapper` is `map` or a thread pool's."""
 
     def __init__(
         self,
         pieces: Pieces,
         judge: Judge,
-        each: Callable = map,
+        mapper: Callable = map,
         forbidden: Collection[frozenset[int]] = (),
         set_aside: Collection[int] = (),
         progress: Progress = silently,
     ) -> None:
         self.pieces = pieces
         self.judge = judge
-        self.each = each
+        self.mapper = mapper
         self.progress = progress
         self.forbidden = forbidden  # pairs of pieces that may not touch
         self.set_aside = set_aside  # pieces that take no part
         self.body_of = [pieces.alone(piece) for piece in range(pieces.count)]
-        self.links: list[Link] = []
-        self.pool = Pool(self.body_of, judge, each)
+        self.links: list[BodyLink] = []
+        self.pool = Pool(self.body_of, judge, mapper)
         self._undone: set[frozenset[frozenset[int]]] = set()
 
     @property
-    def bodies(self) -> list[Body]:
+    def bodies(self) -> list[MergedBody]:
         """Those in play, the largest first."""
         bodies = dict.fromkeys(body for piece, body in enumerate(self.body_of) if piece not in self.set_aside)
         return sorted(bodies, key=lambda body: -body.area)
@@ -125,7 +125,7 @@ class Agglomeration:
     def _close_loops(self, sure: float) -> None:
         """Try a doubtful join that two others agree with. If it is right, the third body then fits for sure."""
         while len(self.bodies) > 2:
-            doubtful = [each for each in self.pool.review() if each.log_odds > PLAUSIBLE and self.allows(each, sure)]
+            doubtful = [join for join in self.pool.review() if join.log_odds > PLAUSIBLE and self.allows(join, sure)]
             loop = best_loop(self.pool, doubtful)
             if not loop:
                 break
@@ -147,7 +147,7 @@ class Agglomeration:
         """Whether its two bodies have been joined before, and taken apart."""
         return _names(self.pool.sides(candidate)) in self._undone
 
-    def restore(self, members: np.ndarray, poses: np.ndarray, links: Iterable[Link]) -> Body:
+    def restore(self, members: np.ndarray, poses: np.ndarray, links: Iterable[BodyLink]) -> MergedBody:
         """Take over a body that an earlier run has built and audited."""
         self.links += links
         body = self._form(members, poses)
@@ -158,7 +158,7 @@ class Agglomeration:
         moving, fixed = self.pool.sides(candidate)
         pose = candidate.pose(moving, fixed)
         on_trial = on_trial or any(link.on_trial for link in self.links)
-        link = Link(candidate.source, candidate.target, candidate.log_odds, candidate.rivals, pinned, on_trial)
+        link = BodyLink(candidate.source, candidate.target, candidate.log_odds, candidate.rivals, pinned, on_trial)
         self.links.append(link)
         self._form(np.concatenate([fixed.members, moving.members]), np.concatenate([fixed.poses, pose @ moving.poses]))
 
@@ -169,7 +169,7 @@ class Agglomeration:
             body = waiting.pop()
             links = self._links_of(body)
             if not (body.relaxed or body.audited) and len(body.members) > 2 and not any(link.pinned for link in links):
-                poses = relax(self.pieces.surfaces, body.members, body.poses, _RELAXING, self.each)
+                poses = relax(self.pieces.surfaces, body.members, body.poses, _RELAXING, self.mapper)
                 body = self._form(body.members, poses, relaxed=True)
             if not body.audited:
                 self._judge_again(body, links)
@@ -192,7 +192,7 @@ class Agglomeration:
             halves = self._split(link)
             sides = self.pool.sides(old)
             if link.log_odds > PLAUSIBLE:
-                best = next((each for each in self.pool.review() if self.pool.sides(each) == sides), None)
+                best = next((join for join in self.pool.review() if self.pool.sides(join) == sides), None)
                 if best and best.confidence >= sure and same_place(sides[0], best.pose(*sides), old.pose(*sides)):
                     self.pool.try_twins(best)
                     if best.confidence >= sure:
@@ -202,24 +202,24 @@ class Agglomeration:
         if on_trial:
             self.merge_all(sure)
 
-    def _links_of(self, body: Body) -> list[Link]:
+    def _links_of(self, body: MergedBody) -> list[BodyLink]:
         return [link for link in self.links if self.body_of[link.source] is body]
 
-    def _judge_again(self, body: Body, links: Sequence[Link]) -> None:
+    def _judge_again(self, body: MergedBody, links: Sequence[BodyLink]) -> None:
         """Each link gets the verdict on all the contact between the two halves that it holds together."""
-        contacts = body.contacts(self.each)
+        contacts = body.contacts(self.mapper)
         sides = [_source_side(body, links, link) for link in links]
         found = [evidence.across(self.pieces, body.members, body.poses, side, *contacts) for side in sides]
         for link, log_odds in zip(links, verdicts(self.judge, found), strict=True):
             link.log_odds = float(log_odds)
         body.audited = True
 
-    def _as_candidate(self, link: Link) -> Candidate:
+    def _as_candidate(self, link: BodyLink) -> Candidate:
         body = self.body_of[link.source]
         target_from_source = np.linalg.inv(body.pose_of(link.target)) @ body.pose_of(link.source)
         return Candidate(link.source, link.target, target_from_source, log_odds=link.log_odds)
 
-    def _split(self, link: Link) -> list[Body]:
+    def _split(self, link: BodyLink) -> list[MergedBody]:
         """The two halves of its body. The link goes back to the pool, with the joins that the body had displaced."""
         body = self.body_of[link.source]
         side = _source_side(body, self._links_of(body), link)
@@ -229,14 +229,14 @@ class Agglomeration:
         self.pool.recall(set(body.members.tolist()))
         return halves
 
-    def _form(self, members: np.ndarray, poses: np.ndarray, relaxed: bool = False) -> Body:
-        body = Body(self.pieces, members, poses, relaxed)
+    def _form(self, members: np.ndarray, poses: np.ndarray, relaxed: bool = False) -> MergedBody:
+        body = MergedBody(self.pieces, members, poses, relaxed)
         for piece in members:
             self.body_of[piece] = body
         return body
 
 
-def _source_side(body: Body, links: Sequence[Link], cut: Link) -> np.ndarray:
+def _source_side(body: MergedBody, links: Sequence[BodyLink], cut: BodyLink) -> np.ndarray:
     """Flags for the members that stay with a link's source when it is cut."""
     tree = np.zeros((len(body.members),) * 2, bool)
     for link in links:
@@ -245,5 +245,5 @@ def _source_side(body: Body, links: Sequence[Link], cut: Link) -> np.ndarray:
     return labels == labels[body.places[cut.source]]
 
 
-def _names(bodies: Iterable[Body]) -> frozenset[frozenset[int]]:
+def _names(bodies: Iterable[MergedBody]) -> frozenset[frozenset[int]]:
     return frozenset(frozenset(body.members.tolist()) for body in bodies)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import cKDTree
 
-from ff_ros.assembly.fit.bodies import Body
+from ff_ros.assembly.fit.bodies import MergedBody
 from ff_ros.geometry.transforms import unit
 
 _CRUMB_SAMPLES = 35  # of the body that it would join; a piece with less area than this is a crumb
@@ -12,11 +12,11 @@ _HOLLOW_RADIUS = 6  # spacings: no two crumbs go closer together
 _WIDEST_GAP = 0.2  # of a spacing: wider ones count no more, so that a few flying points make no hollow
 
 
-def is_crumb(body: Body, whole: Body) -> bool:
+def is_crumb(body: MergedBody, whole: MergedBody) -> bool:
     return body.area < _CRUMB_SAMPLES * whole.spacing**2
 
 
-def hollows(body: Body, count: int) -> np.ndarray:
+def hollows(body: MergedBody, count: int) -> np.ndarray:
     """Up to `count` places (n, 3) where two joined breaks stand apart, the widest first."""
     rows, owners = body.buried
     if len(rows) < _NEIGHBOURS:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ff_ros.assembly.denoiser.proposer import DiffusionProposer
-from ff_ros.assembly.fit.bodies import Body
+from ff_ros.assembly.fit.bodies import MergedBody
 from ff_ros.assembly.merge.agglomeration import Agglomeration
 from ff_ros.assembly.merge.candidates import Candidate
 from ff_ros.assembly.merge.crumbs import hollows, is_crumb
@@ -20,7 +20,7 @@ _UNDONE = 0.5  # the most confidence in a join that was made and then failed its
 
 def worth_a_look(puzzle: Agglomeration) -> list[tuple[Candidate, float]]:
     """Each body's likeliest join to a larger one, and its confidence, unless it is hopeless. None assumes another."""
-    found, served = [], set[Body]()
+    found, served = [], set[MergedBody]()
     for candidate in puzzle.pool.review():
         smaller = puzzle.pool.sides(candidate)[0]
         is_likely = candidate.confidence >= _WORTH_A_LOOK or candidate.log_odds > 0  # or it has many equals
@@ -48,7 +48,7 @@ def guess_poses(puzzle: Agglomeration, diffusion: DiffusionProposer | None, by_c
     guesses = diffusion.guess(bodies) if diffusion and len(bodies) > 1 else ()
     poses = puzzle.poses
     # The denoiser knows nothing of what the user has ruled out, and would guess just that.
-    ruled = {piece for each in puzzle.pool.rejected for piece in (each.source, each.target)}.union(*puzzle.forbidden)
+    ruled = {piece for join in puzzle.pool.rejected for piece in (join.source, join.target)}.union(*puzzle.forbidden)
     for index, body in enumerate(bodies):
         if index < len(guesses) and ruled.isdisjoint(body.members.tolist()):
             poses[body.members] = guesses[index] @ body.poses

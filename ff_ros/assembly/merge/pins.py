@@ -58,7 +58,7 @@ def apply_pins(puzzle: Agglomeration, pins: Sequence[Pin], frames: Frames, seed:
             agrees = not _crowds_others(puzzle, candidate, {source, target})
             puzzle.merge(candidate, pinned=True)
         if not agrees:
-            others = "; ".join(_pair(each) for each in applied if each.source in members)
+            others = "; ".join(_pair(earlier) for earlier in applied if earlier.source in members)
             raise InputError(f"the pin of {_pair(pin)} contradicts those before it: {others}")
         applied.append(pin)
 
@@ -80,10 +80,10 @@ def _searched(puzzle: Agglomeration, pin: Pin, frames: Frames, seed: int) -> Can
     trials.append(face_to_face(_EFFORT, (moving, fixed)))
     found = [Candidate.joining(moving, fixed, pose) for trial in trials for pose in trial.poses]
     puzzle.pool.verify(found)
-    found = [each for each in found if not puzzle.pool.is_rejected(each)]
+    found = [candidate for candidate in found if not puzzle.pool.is_rejected(candidate)]
     if not found:
         raise InputError(f"no way to join {_pair(pin)} was found; pin them with a pose")
-    return max(found, key=lambda each: (each.log_odds, each.evidence is not None and not each.evidence.overlaps))
+    return max(found, key=lambda join: (join.log_odds, join.evidence is not None and not join.evidence.overlaps))
 
 
 def _holds_already(puzzle: Agglomeration, pin: Pin, source: int, target: int, frames: Frames) -> bool:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ff_ros.assembly.fit import statistics as at
-from ff_ros.assembly.fit.bodies import Body, Pieces
+from ff_ros.assembly.fit.bodies import MergedBody, Pieces
 from ff_ros.assembly.fit.evidence import overlap_of
 from ff_ros.assembly.fit.icp import measure
 from ff_ros.assembly.fragment import Fragment
-from ff_ros.assembly.merge.agglomeration import Link
+from ff_ros.assembly.merge.agglomeration import BodyLink
 from ff_ros.assembly.merge.candidates import Candidate, confidence_of
 from ff_ros.assembly.result import Join, Placement
 from ff_ros.assembly.search.matching import same_place
@@ -53,8 +53,8 @@ def _rescaled(pose: np.ndarray, factor: float) -> np.ndarray:
 @dataclass(frozen=True)
 class Solution:
     pieces: Pieces
-    groups: Sequence[Body]
-    sure: Sequence[Link]
+    groups: Sequence[MergedBody]
+    sure: Sequence[BodyLink]
     guesses: Sequence[tuple[Candidate, float]]  # between the groups, each with its confidence
     tried: Sequence[Candidate]  # every plausible pose
     poses: np.ndarray  # (pieces, 4, 4): a common frame from each piece's
@@ -95,7 +95,7 @@ def joins_of(frames: Frames, solution: Solution) -> tuple[tuple[Join, ...], tupl
     return tuple(joins), tuple(listing.join(*guess) for guess in solution.guesses)
 
 
-def _weakest_on_the_way(root: int, links: Sequence[Link]) -> dict[int, float]:
+def _weakest_on_the_way(root: int, links: Sequence[BodyLink]) -> dict[int, float]:
     """For each piece of the root's tree, the lowest confidence on its path there. The root gets its best link's."""
     found, waiting = {root: 1.0}, [root]
     while waiting:

@@ -23,14 +23,14 @@ _SAME_WAY = 0.5  # the cosine between two normals
 _KEYS, _VOTERS, _REFINED = 400, 60, 5
 
 
-class Fit(NamedTuple):
+class ShapeFit(NamedTuple):
     pose: np.ndarray  # the view's frame from the model's
     explained: float  # the fraction of the view's measured points that lie on the model
     confirmed: float  # the same, on what was measured of the model
     covered: float  # the area of those, over the model's measured area
 
 
-class Shape:
+class PieceShape:
     """A model of a piece, or a view of it."""
 
     def __init__(self, fragment: Fragment) -> None:
@@ -77,7 +77,7 @@ class Shape:
         is_on = (np.abs(gaps) < _ON_SURFACE * slack) & (distances < _BESIDE * slack)
         return is_on, is_on & self.measured[nearest]
 
-    def fit(self, view: "Shape", pose: np.ndarray, among: np.ndarray | slice = slice(None)) -> Fit:
+    def fit(self, view: "PieceShape", pose: np.ndarray, among: np.ndarray | slice = slice(None)) -> ShapeFit:
         """Point-to-plane ICP from `pose`, on the view's probes or those `among` them."""
         probes = view.probes[among]
         for reach in _ICP_REACHES:
@@ -89,9 +89,9 @@ class Shape:
             twist = np.linalg.lstsq(rows, gaps * weights, rcond=1e-3)[0]
             pose = pose @ rigid(rotation_of(twist[:3]), twist[3:])
         explained, confirmed = (flags.sum() / len(view.probes) for flags in self.lies_under(probes, pose))
-        return Fit(pose, explained, confirmed, confirmed * view.measured_area / self.measured_area)
+        return ShapeFit(pose, explained, confirmed, confirmed * view.measured_area / self.measured_area)
 
-    def copied_pose(self, view: "Shape") -> np.ndarray | None:
+    def copied_pose(self, view: "PieceShape") -> np.ndarray | None:
         """Its pose, if the view is its very points in their order, as a tracker that moves a shape gives them."""
         if not np.array_equal(view.measured, self.measured):
             return None
@@ -100,7 +100,7 @@ class Shape:
         pose = rigid(rotation, seen - rotation @ own)
         return pose if np.abs(apply(pose, self.points) - view.points).max() < 0.01 * self.spacing else None
 
-    def searched_fits(self, view: "Shape") -> list[Fit]:
+    def searched_fits(self, view: "PieceShape") -> list[ShapeFit]:
         """From no guess at all."""
         step = max(float(np.sqrt(self.measured_area / _KEYS)), self.spacing)
         (poses,) = match_point_pairs(self._keys(step), step, [view._keys(step)], _VOTERS)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ff_ros.assembly.fragment import Fragment
-from ff_ros.assembly.robot.shape import Fit, Shape
+from ff_ros.assembly.robot.shape import PieceShape, ShapeFit
 from ff_ros.geometry.transforms import apply, rigid
 
 # These are fractions of a piece's measured area, or of a view's.
@@ -21,18 +21,18 @@ _LEAD = 1.3  # of the one pose over any other
 
 @dataclass(eq=False)
 class Piece:
-    shape: Shape  # in its own frame, which is at the centroid of its first view
+    shape: PieceShape  # in its own frame, which is at the centroid of its first view
     pose: np.ndarray  # the input's frame from its own
     seen_as: str | None  # the id of the cloud that holds it; None while it is out of sight
     last_id: str
     goal: np.ndarray  # the same, once it is in place
     is_new: bool = True  # it has not been through the solver
-    view: Shape | None = None  # the latest one that it had to itself
+    view: PieceShape | None = None  # the latest one that it had to itself
 
     @classmethod
     def first_seen(cls, name: str, view: Fragment) -> "Piece":
         pose = rigid(np.eye(3), view.points.mean(0))
-        return cls(Shape(moved(replace(view, name=name), np.linalg.inv(pose))), pose, view.name, view.name, pose)
+        return cls(PieceShape(moved(replace(view, name=name), np.linalg.inv(pose))), pose, view.name, view.name, pose)
 
     @property
     def is_due(self) -> bool:
@@ -45,12 +45,12 @@ class Piece:
             return
         old, new = self.shape.fragment, moved(self.view.fragment, np.linalg.inv(self.pose))
         if old.normals is None or new.normals is None:
-            old, new = _with_normals(self.shape), _with_normals(Shape(new))
-        is_missing = _measured(old) & ~Shape(new).lies_under(_rows(old), np.eye(4))[1]
+            old, new = _with_normals(self.shape), _with_normals(PieceShape(new))
+        is_missing = _measured(old) & ~PieceShape(new).lies_under(_rows(old), np.eye(4))[1]
         if is_missing.sum() > _NEW_SURFACE * _measured(old).sum():
             is_kept = _measured(new) | ~self.shape.lies_under(_rows(new), np.eye(4))[1]
             new = _union(old, is_missing, new, is_kept)
-        self.shape, self.view = Shape(replace(new, name=old.name)), None
+        self.shape, self.view = PieceShape(replace(new, name=old.name)), None
 
 
 class Tracker:
@@ -59,7 +59,7 @@ class Tracker:
 
     def update(self, fragments: Sequence[Fragment]) -> bool:
         """Whether it has learned of a new piece, or of new surface."""
-        views = {fragment.name: Shape(fragment) for fragment in fragments}
+        views = {fragment.name: PieceShape(fragment) for fragment in fragments}
         usable = {name: view for name, view in views.items() if view.is_usable}
         specks = {
             name for name, piece in self.pieces.items() if not piece.shape.is_usable and name in views.keys() - usable
@@ -90,12 +90,12 @@ class Tracker:
     def forget_hidden(self) -> None:
         self.pieces = {name: piece for name, piece in self.pieces.items() if piece.seen_as is not None}
 
-    def _locate(self, views: dict[str, Shape]) -> dict[Piece, Fit]:
+    def _locate(self, views: dict[str, PieceShape]) -> dict[Piece, ShapeFit]:
         """Each piece is sought under its last id; then at its place, within any cloud; then in the clouds left over."""
         pieces = [piece for piece in self.pieces.values() if piece.shape.is_usable]
-        fits: dict[Piece, Fit] = {}
+        fits: dict[Piece, ShapeFit] = {}
 
-        def note(piece: Piece, name: str, fit: Fit | None) -> None:
+        def note(piece: Piece, name: str, fit: ShapeFit | None) -> None:
             if fit:
                 fits[piece], piece.pose, piece.seen_as, piece.last_id = fit, fit.pose, name, name
 
@@ -119,7 +119,7 @@ class Tracker:
                 piece.view = views[piece.last_id]
         return fits
 
-    def _unexplained(self, view: Shape) -> np.ndarray:
+    def _unexplained(self, view: PieceShape) -> np.ndarray:
         """Flags for its probes that lie on no piece in sight."""
         is_free = np.ones(len(view.probes), bool)
         for piece in self.pieces.values():
@@ -127,7 +127,7 @@ class Tracker:
                 is_free &= ~piece.shape.lies_under(view.probes, piece.pose)[0]
         return is_free
 
-    def _is_stranger(self, view: Shape) -> bool:
+    def _is_stranger(self, view: PieceShape) -> bool:
         name = view.fragment.name
         if any(piece.seen_as == name and piece.shape.is_usable for piece in self.pieces.values()):
             return False
@@ -142,11 +142,11 @@ class Tracker:
         return not (is_glimpse or is_arrival) and self._unexplained(view).mean() > 1 - _SAME
 
 
-def _found(piece: Piece, view: Shape, is_other_id: bool = False) -> Fit | None:
+def _found(piece: Piece, view: PieceShape, is_other_id: bool = False) -> ShapeFit | None:
     """Its pose in a view that should be mostly of it. Under another id, both must be much the same surface."""
     shape = piece.shape
     if (pose := shape.copied_pose(view)) is not None:
-        return Fit(pose, 1.0, 1.0, 1.0)
+        return ShapeFit(pose, 1.0, 1.0, 1.0)
     carried = rigid(
         piece.pose[:3, :3], piece.pose[:3, 3] + view.points.mean(0) - apply(piece.pose, shape.points.mean(0))
     )
@@ -163,12 +163,12 @@ def _found(piece: Piece, view: Shape, is_other_id: bool = False) -> Fit | None:
     return best if _score(best) > _SAME or is_unique else None
 
 
-def _score(fit: Fit) -> float:
+def _score(fit: ShapeFit) -> float:
     """A view may show a part of a piece, or hold it together with others."""
     return max(fit.confirmed, fit.covered)
 
 
-def _found_in_place(piece: Piece, view: Shape, is_free: np.ndarray) -> Fit | None:
+def _found_in_place(piece: Piece, view: PieceShape, is_free: np.ndarray) -> ShapeFit | None:
     """A piece that touches another, as at its goal, comes as part of that one's cloud."""
     shape = piece.shape
     for place in (piece.goal, piece.pose):
@@ -181,7 +181,7 @@ def _found_in_place(piece: Piece, view: Shape, is_free: np.ndarray) -> Fit | Non
     return None
 
 
-def _near(shape: Shape, points: np.ndarray, pose: np.ndarray) -> int:
+def _near(shape: PieceShape, points: np.ndarray, pose: np.ndarray) -> int:
     """How many of the points are within the box round a posed shape."""
     own = apply(np.linalg.inv(pose), points)
     return int(((own > shape.points.min(0)) & (own < shape.points.max(0))).all(1).sum())
@@ -201,7 +201,7 @@ def _rows(fragment: Fragment) -> np.ndarray:
     return np.hstack([fragment.points, fragment.normals])
 
 
-def _with_normals(shape: Shape) -> Fragment:
+def _with_normals(shape: PieceShape) -> Fragment:
     return Fragment(shape.fragment.name, shape.points, shape.normals, measured=shape.measured)
 
 

@@ -25,7 +25,7 @@ _SHARED = 0.9  # of the surface, and of the breaks
 
 
 def find_copies(
-    pieces: Pieces, named: Collection[int], each: Callable = map, distinct: Collection[int] = ()
+    pieces: Pieces, named: Collection[int], mapper: Callable = map, distinct: Collection[int] = ()
 ) -> dict[int, int]:
     """For each copy, its original: a piece that the user has `named`, or else the first. Named pieces are no copies.
 
@@ -41,7 +41,7 @@ def find_copies(
         if piece in named or piece in distinct:
             alike = [other for other in alike if piece not in named and other not in distinct]
         alike = sorted(alike, key=differences[piece].__getitem__)[:_COMPARED]
-        answers = each(partial(_is_copy, pieces, piece), alike)
+        answers = mapper(partial(_is_copy, pieces, piece), alike)
         if matching := [other for other, is_copy in zip(alike, answers, strict=True) if is_copy]:
             copies[piece] = matching[0]
         else:
@@ -60,7 +60,7 @@ def _is_copy(pieces: Pieces, piece: int, original: int) -> bool:
     model, scene = pieces.surfaces.of(original), pieces.surfaces.of(piece)
     spacing = pieces.surfaces.spacings[[original, piece]].max()
     step = float(np.sqrt(pieces.areas[original] / _KEYS))
-    model_keys, scene_keys = (patch_keys(each, step, with_skin=True)[: 4 * _KEYS] for each in (model, scene))
+    model_keys, scene_keys = (patch_keys(surface, step, with_skin=True)[: 4 * _KEYS] for surface in (model, scene))
     (poses,) = match_point_pairs(model_keys, step, [scene_keys], _VOTERS)
     tree = cKDTree(model[:, :3], balanced_tree=False)
     probes = np.concatenate([scene[: _PROBES // 2], scene[pieces.probes[piece][: _PROBES // 2]]])

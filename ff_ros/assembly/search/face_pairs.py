@@ -6,7 +6,7 @@ from ff_ros.assembly.surface.faces import LENGTH, LONG_AXIS, WIDTH
 
 _SIZE_TOLERANCE = 0.1  # of a face's length or width
 _LEAST_TOLERANCE = 2.0  # spacings
-_ROUND = 0.75  # a face whose width is more than this share of its length has no long axis to go by
+_ROUND = 0.75  # a face whose width is more than this fraction of its length has no long axis to go by
 
 
 def match_faces(moving: np.ndarray, fixed: np.ndarray, spacing: float, most_pairs: int) -> np.ndarray:
@@ -19,8 +19,8 @@ def match_faces(moving: np.ndarray, fixed: np.ndarray, spacing: float, most_pair
 
     is_round = moving[own, WIDTH] > _ROUND * moving[own, LENGTH]
     pair, quarter = np.nonzero(is_round[:, None] | (np.arange(4) % 2 == 0))
-    turns = _FACING_TURNS[quarter]
-    return _body_from_face(fixed[other[pair]]) @ turns @ np.linalg.inv(_body_from_face(moving[own[pair]]))
+    rotations = _FACING_ROTATIONS[quarter]
+    return _body_from_face(fixed[other[pair]]) @ rotations @ np.linalg.inv(_body_from_face(moving[own[pair]]))
 
 
 def _body_from_face(faces: np.ndarray) -> np.ndarray:
@@ -32,6 +32,6 @@ def _body_from_face(faces: np.ndarray) -> np.ndarray:
 
 
 # A face's frame turned over, at each quarter turn about its normal.
-_FACING_TURNS = np.array(
+_FACING_ROTATIONS = np.array(
     [[[c, s, 0, 0], [s, -c, 0, 0], [0, 0, -1, 0], [0, 0, 0, 1]] for c, s in ((1, 0), (0, 1), (-1, 0), (0, -1))], float
 )

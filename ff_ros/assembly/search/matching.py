@@ -8,7 +8,7 @@ from itertools import combinations, repeat
 
 import numpy as np
 
-from ff_ros.assembly.fit.bodies import Body, Trial, weighted_order
+from ff_ros.assembly.fit.bodies import MergedBody, Trial, weighted_order
 from ff_ros.assembly.fit.icp import align
 from ff_ros.assembly.fit.statistics import COARSE, FINE
 from ff_ros.assembly.search.face_pairs import match_faces
@@ -35,16 +35,16 @@ _KEPT_ROUGH, _KEPT = 16, 3  # poses of a pair that survive the first and the sec
 class GeometricProposer:
     """Matches every pair of bodies, or those on a `shortlist`.
 
-    As they grow fewer, each pair gets more effort, at other scales. `each` is `map` or a thread pool's.
+    As they grow fewer, each pair gets more effort, at other scales. `mapper` is `map` or a thread pool's.
     """
 
-    def __init__(self, effort: float, seed: int, each: Callable = map, shortlist: Callable | None = None) -> None:
+    def __init__(self, effort: float, seed: int, mapper: Callable = map, shortlist: Callable | None = None) -> None:
         self.shortlist = shortlist
         self.effort = effort
         self.seed = seed
-        self.each = each
+        self.mapper = mapper
 
-    def __call__(self, bodies: Sequence[Body], round_number: int) -> list[Trial]:
+    def __call__(self, bodies: Sequence[MergedBody], round_number: int) -> list[Trial]:
         bodies = sorted(bodies, key=lambda body: -body.open_area)
         pairs = [(moving, fixed) for fixed, moving in combinations(bodies, 2)]
         workload = len(pairs)
@@ -58,14 +58,18 @@ class GeometricProposer:
         effort = self.effort * float(np.clip(boost, _LEAST_EFFORT, _MOST_EFFORT))
         fineness = _FINENESS[round_number % len(_FINENESS)]
         pairs = [(moving, fixed) for moving, fixed in pairs if moving.area > _FEWEST_SAMPLES * fixed.spacing**2]
-        trials = propose(pairs, effort, fineness, (self.seed, round_number), self.each)
+        trials = propose(pairs, effort, fineness, (self.seed, round_number), self.mapper)
         if round_number == 0:  # wide breaks seldom need more than the votes
             pairs = [(moving, fixed) for moving, fixed in pairs if moving.is_sherd or fixed.is_sherd]
-        return trials + list(self.each(partial(face_to_face, effort), pairs))
+        return trials + list(self.mapper(partial(face_to_face, effort), pairs))
 
 
 def propose(
-    pairs: Sequence[tuple[Body, Body]], effort: float, fineness: float, seed: tuple[int, ...], each: Callable = map
+    pairs: Sequence[tuple[MergedBody, MergedBody]],
+    effort: float,
+    fineness: float,
+    seed: tuple[int, ...],
+    mapper: Callable = map,
 ) -> list[Trial]:
     """For each pair of moving and fixed body, a few distinct poses, roughly aligned."""
     steps = {pair: _key_step(*pair, fineness) for pair in pairs}
@@ -74,12 +78,12 @@ def propose(
         movers[fixed, step].append(moving)
     key_count = min(round(_TABLE_KEYS * max(effort, 1) ** 0.3), MOST_KEYS)
 
-    def chosen_keys(body: Body, partner: Body, step: float, patches: bool) -> np.ndarray:
+    def chosen_keys(body: MergedBody, partner: MergedBody, step: float, patches: bool) -> np.ndarray:
         keys = body.keys(step, patches)
         rng = np.random.default_rng([*seed, body.members[0], partner.members[0]])
         return keys[weighted_order(keys[:, WEIGHT], rng)[:key_count]]
 
-    def poses_against(table: tuple[Body, float, bool]) -> dict[Body, np.ndarray]:
+    def poses_against(table: tuple[MergedBody, float, bool]) -> dict[MergedBody, np.ndarray]:
         fixed, step, patches = table
         model = mating_keys(chosen_keys(fixed, fixed, step, patches), patches)
         scenes = [chosen_keys(moving, fixed, step, patches) for moving in movers[fixed, step]]
@@ -87,16 +91,16 @@ def propose(
         return dict(zip(movers[fixed, step], poses, strict=True))
 
     tables = [(fixed, step, patches) for fixed, step in movers for patches in (True, False)]
-    voted = dict(zip(tables, each(poses_against, tables), strict=True))
+    voted = dict(zip(tables, mapper(poses_against, tables), strict=True))
     trials = [
         Trial(moving, fixed, np.concatenate([voted[fixed, step, patches][moving] for patches in (True, False)]))
         for (moving, fixed), step in steps.items()
     ]
     errors = [step / max(moving.spacing, fixed.spacing) for (moving, fixed), step in steps.items()]
-    return sift(trials, errors, effort, each)
+    return sift(trials, errors, effort, mapper)
 
 
-def face_to_face(effort: float, pair: tuple[Body, Body]) -> Trial:
+def face_to_face(effort: float, pair: tuple[MergedBody, MergedBody]) -> Trial:
     """Poses that lay like faces together. They are sifted on their own: any longer contact would beat them."""
     moving, fixed = pair
     spacing = max(moving.spacing, fixed.spacing)
@@ -105,52 +109,54 @@ def face_to_face(effort: float, pair: tuple[Body, Body]) -> Trial:
     return _icp(trial, np.array([0.7, 0.5]), 300, FINE, round(_KEPT_FACES * max(effort, 1)))
 
 
-def _key_step(moving: Body, fixed: Body, fineness: float) -> float:
+def _key_step(moving: MergedBody, fixed: MergedBody, fineness: float) -> float:
     """The distance between keys at which to match two bodies."""
     wanted = math.sqrt(min(moving.open_area, fixed.open_area) / (_KEYS * fineness))
     finest = _FINEST_STEP * max(moving.spacing, fixed.spacing)
     return _STEP_RATIO ** round(math.log(max(wanted, finest), _STEP_RATIO))
 
 
-def sift(trials: Sequence[Trial], errors: Sequence[float], effort: float, each: Callable = map) -> list[Trial]:
+def sift(trials: Sequence[Trial], errors: Sequence[float], effort: float, mapper: Callable = map) -> list[Trial]:
     """The best few of each trial's poses, which may be off by its error, in spacings."""
 
-    def best_of(trial: Trial, error: float, each: Callable) -> Trial:
-        trial = _icp(trial, error * np.array([0.8, 0.5, 0.35]), 200, COARSE, round(_KEPT_ROUGH * effort), each)
-        return _icp(trial, np.geomspace(0.35 * error, 0.4, 5), 500, COARSE, round(_KEPT * max(effort, 1)), each)
+    def best_of(trial: Trial, error: float, mapper: Callable) -> Trial:
+        trial = _icp(trial, error * np.array([0.8, 0.5, 0.35]), 200, COARSE, round(_KEPT_ROUGH * effort), mapper)
+        return _icp(trial, np.geomspace(0.35 * error, 0.4, 5), 500, COARSE, round(_KEPT * max(effort, 1)), mapper)
 
-    return shared_out(each, best_of, trials, errors)
+    return shared_out(mapper, best_of, trials, errors)
 
 
-def shared_out(each: Callable, job: Callable, *arguments: Collection) -> list:
-    """Like `each`, for a job whose last argument is the map that it may itself use."""
+def shared_out(mapper: Callable, job: Callable, *arguments: Collection) -> list:
+    """Like `mapper`, for a job whose last argument is the map that it may itself use."""
     if len(arguments[0]) < _FEW_JOBS:
-        return [job(*row, each) for row in zip(*arguments, strict=True)]
-    return list(each(job, *arguments, repeat(map)))
+        return [job(*row, mapper) for row in zip(*arguments, strict=True)]
+    return list(mapper(job, *arguments, repeat(map)))
 
 
-def _icp(trial: Trial, tolerances: np.ndarray, probes: int, detail: int, kept: int, each: Callable = map) -> Trial:
+def _icp(trial: Trial, tolerances: np.ndarray, probes: int, detail: int, kept: int, mapper: Callable = map) -> Trial:
     moving, fixed, poses = trial
-    scores = _aligned(trial, tolerances, probes, detail, each)
+    scores = _aligned(trial, tolerances, probes, detail, mapper)
     return Trial(moving, fixed, poses[distinct(moving, poses, scores, kept)])
 
 
-def _aligned(trial: Trial, tolerances: np.ndarray, probes: int, detail: int, each: Callable) -> np.ndarray:
+def _aligned(trial: Trial, tolerances: np.ndarray, probes: int, detail: int, mapper: Callable) -> np.ndarray:
     """Refine the trial's poses in place, and return their scores."""
     surfaces, moving, fixed = trial.moving.pieces.surfaces, trial.moving.side, trial.fixed.side
-    batches = [trial.poses] if each is map else np.array_split(trial.poses, _BATCHES)
-    scores = each(lambda poses: align(surfaces, moving, fixed, poses, tolerances, probes, detail), batches)
+    batches = [trial.poses] if mapper is map else np.array_split(trial.poses, _BATCHES)
+    scores = mapper(lambda poses: align(surfaces, moving, fixed, poses, tolerances, probes, detail), batches)
     return np.concatenate(list(scores))
 
 
-def tighten(moving: Body, fixed: Body, poses: np.ndarray, finely: bool, each: Callable = map) -> np.ndarray:
+def tighten(
+    moving: MergedBody, fixed: MergedBody, poses: np.ndarray, finely: bool, mapper: Callable = map
+) -> np.ndarray:
     """Refine `poses` (n, 4, 4) in place, looking from both sides, and return their fit scores."""
     tolerances, probes = ((0.4, 0.3, 0.2, 0.15), 2000) if finely else ((0.7, 0.45, 0.3), 600)
     probes = round(probes * math.sqrt(len(moving.members)))
-    return _aligned(Trial(moving, fixed, poses), np.array(tolerances), probes, FINE, each)
+    return _aligned(Trial(moving, fixed, poses), np.array(tolerances), probes, FINE, mapper)
 
 
-def distinct(moving: Body, poses: np.ndarray, scores: np.ndarray, count: int) -> list[int]:
+def distinct(moving: MergedBody, poses: np.ndarray, scores: np.ndarray, count: int) -> list[int]:
     """The indices of the best poses, best first, leaving out those that put the body where a better one does."""
     places = pose_coordinates(moving, poses)
     left = np.argsort(-scores, kind="stable")
@@ -161,12 +167,12 @@ def distinct(moving: Body, poses: np.ndarray, scores: np.ndarray, count: int) ->
     return chosen
 
 
-def same_place(moving: Body, a: np.ndarray, b: np.ndarray) -> bool:
+def same_place(moving: MergedBody, a: np.ndarray, b: np.ndarray) -> bool:
     return len(distinct(moving, np.array([a, b]), np.zeros(2), 2)) == 1
 
 
-def pose_coordinates(moving: Body, poses: np.ndarray) -> np.ndarray:
-    """Poses as vectors (n, 12) that are 1 apart after a turn of 10 degrees or a shift of a quarter of the radius."""
+def pose_coordinates(moving: MergedBody, poses: np.ndarray) -> np.ndarray:
+    """Poses as vectors (n, 12) that are 1 apart when they differ by 10 degrees, or by a quarter of the radius."""
     radius = math.sqrt(moving.area / (4 * math.pi))
     centres = poses[:, :3] @ moving.poses[:, :, 3].mean(0)
     return 4 * np.hstack([poses[:, :3, :3].reshape(-1, 9), centres / radius])

@@ -11,9 +11,9 @@ import torch
 
 from ff_ros.assembly.denoiser.break_encoder import BreakEncoder, mating_spectra
 from ff_ros.assembly.denoiser.match_denoiser import agreement
-from ff_ros.assembly.denoiser.matches import Matches, describe, mating_turns
+from ff_ros.assembly.denoiser.matches import Matches, describe, mating_rotations
 from ff_ros.assembly.denoiser.tokens import REACH, SECTORS, outline_of, place_tokens
-from ff_ros.assembly.fit.bodies import Body
+from ff_ros.assembly.fit.bodies import MergedBody
 from ff_ros.geometry.vectors import compiled, inlined
 
 Members = frozenset[int]
@@ -26,7 +26,7 @@ _MOST_SAMPLES = 4000
 _AGREEING = (0.2, 0.35)  # the gap in reaches, and the angle, within which two matches imply one pose
 _TEMPERATURE = 3.3  # of the scores: the encoder was not trained to compare one object with another
 _ANGLES = 2 * np.pi / SECTORS * np.outer(np.arange(SECTORS), np.arange(SECTORS // 2 + 1))
-_WAVES = np.stack([np.cos(_ANGLES), -np.sin(_ANGLES)], -1).astype(np.float32)  # (turn, frequency, real and imaginary)
+_WAVES = np.stack([np.cos(_ANGLES), -np.sin(_ANGLES)], -1).astype(np.float32)  # (sector, frequency, real and imaginary)
 
 
 class _Described(NamedTuple):
@@ -39,22 +39,22 @@ class Shortlist:
     """`settled` bodies have been matched with each other by an earlier run."""
 
     def __init__(
-        self, encoder: BreakEncoder, effort: float, seed: int, each: Callable, settled: Collection[Body] = ()
+        self, encoder: BreakEncoder, effort: float, seed: int, mapper: Callable, settled: Collection[MergedBody] = ()
     ) -> None:
-        self.encoder, self.seed, self.each = encoder, seed, each
+        self.encoder, self.seed, self.mapper = encoder, seed, mapper
         self.effort = effort
         # These go by the bodies' members: a join that is tried and undone leaves new bodies of the same pieces.
         self._searches = Counter({_members(body): _SEARCHES for body in settled})
         self._tried: set[frozenset[Members]] = set()
         self._described: dict[tuple[Members, int], _Described] = {}
 
-    def __call__(self, bodies: Sequence[Body]) -> set[frozenset[Body]]:
+    def __call__(self, bodies: Sequence[MergedBody]) -> set[frozenset[MergedBody]]:
         """The pairs to match next."""
         searching = [body for body in bodies if self._searches[_members(body)] < _SEARCHES]
         self._searches.update(map(_members, searching))
         scores = self._scores(searching, bodies)
         partners = math.ceil(self.effort * max(_PARTNERS, _ALL_PARTNERS // bodies[0].pieces.count))
-        pairs: set[frozenset[Body]] = set()
+        pairs: set[frozenset[MergedBody]] = set()
         for index, body in enumerate(bodies):
             if body in searching:
                 ranked = [bodies[other] for other in np.argsort(-scores[index], kind="stable") if other != index]
@@ -63,7 +63,7 @@ class Shortlist:
         self._tried |= {_both(*pair) for pair in pairs}
         return pairs
 
-    def _scores(self, searching: Sequence[Body], bodies: Sequence[Body]) -> np.ndarray:
+    def _scores(self, searching: Sequence[MergedBody], bodies: Sequence[MergedBody]) -> np.ndarray:
         """(bodies, bodies). Two bodies are compared at the scale of the smaller one's pieces."""
         levels = {body: _level(body) for body in bodies}
         needed = sorted({levels[body] for body in searching})
@@ -72,15 +72,15 @@ class Shortlist:
         current = set(map(_members, bodies))
         self._described = {key: self._described[key] for key in self._described if key[0] in current}
         missing = [(body, level) for body, level in wanted if (_members(body), level) not in self._described]
-        for (body, level), described in zip(missing, self.each(self._describe, missing), strict=True):
+        for (body, level), described in zip(missing, self.mapper(self._describe, missing), strict=True):
             self._described[_members(body), level] = described
 
         scores, places = np.zeros((len(bodies), len(bodies))), {body: index for index, body in enumerate(bodies)}
-        for body, row in zip(searching, self.each(partial(self._scores_of, shown), searching), strict=True):
+        for body, row in zip(searching, self.mapper(partial(self._scores_of, shown), searching), strict=True):
             scores[places[body], [places[other] for other in shown[levels[body]]]] = row
         return np.maximum(scores, scores.T)
 
-    def _describe(self, key: tuple[Body, int]) -> _Described:
+    def _describe(self, key: tuple[MergedBody, int]) -> _Described:
         body, level = key
         rng = np.random.default_rng([self.seed, body.members[0]])
         outline = outline_of(body.open_samples, round(_MOST_SAMPLES * math.sqrt(len(body.members))))
@@ -89,7 +89,7 @@ class Shortlist:
         descriptors = descriptors.float().cpu()
         return _Described(frames.cpu()[filled], *mating_spectra(descriptors[:_QUERIES], descriptors[filled]))
 
-    def _scores_of(self, shown: dict[int, list[Body]], body: Body) -> np.ndarray:
+    def _scores_of(self, shown: dict[int, list[MergedBody]], body: MergedBody) -> np.ndarray:
         """Each of its queries picks a mate on every other body. A body scores by its largest set that agree."""
         level = _level(body)
         own, *others = (self._described[_members(other), level] for other in (body, *shown[level]))
@@ -97,27 +97,27 @@ class Shortlist:
         mates, scores = (torch.from_numpy(np.stack(part)) for part in zip(*found, strict=True))
         moving = own.frames[: mates.shape[1]].expand(len(others), -1, -1, -1)
         fixed = torch.stack([other.frames[chosen] for other, chosen in zip(others, mates, strict=True)])
-        turns = mating_turns(moving.flatten(0, 1), fixed.flatten(0, 1), scores.flatten(0, 1))[0]
-        matches = Matches(moving[..., :3, 3], fixed[..., :3, 3], turns.unflatten(0, mates.shape), scores)
+        rotations = mating_rotations(moving.flatten(0, 1), fixed.flatten(0, 1), scores.flatten(0, 1))[0]
+        matches = Matches(moving[..., :3, 3], fixed[..., :3, 3], rotations.unflatten(0, mates.shape), scores)
         agreeing = agreement(matches.misfits(matches.poses()), *_AGREEING) * (1 - torch.eye(mates.shape[1]))
         weights = (scores.amax(2).log_softmax(0) / _TEMPERATURE).exp()
         return ((agreeing @ weights[..., None])[..., 0] * weights.sqrt()).amax(1).numpy()
 
 
-def _members(body: Body) -> Members:
+def _members(body: MergedBody) -> Members:
     return frozenset(body.places)
 
 
-def _both(one: Body, other: Body) -> frozenset[Members]:
+def _both(one: MergedBody, other: MergedBody) -> frozenset[Members]:
     return frozenset((_members(one), _members(other)))
 
 
-def _level(body: Body) -> int:
+def _level(body: MergedBody) -> int:
     """The reach of its tokens, as a power of two."""
     return round(math.log2(REACH * math.sqrt(body.area / len(body.members))))
 
 
-def _is_shown(body: Body, level: int) -> bool:
+def _is_shown(body: MergedBody, level: int) -> bool:
     """A lone piece is too large to cover at a much finer scale. A body has many sizes of piece, and few breaks."""
     return _level(body) - level in ((0, 1) if len(body.members) == 1 else (-1, 0, 1, 2))
 
@@ -130,20 +130,20 @@ def _best_mates(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     best = np.empty(tokens, np.float32)
     for query in range(count):
         best[:] = -1e30
-        for turn in range(SECTORS // 2):
+        for sector in range(SECTORS // 2):
             for token in range(tokens):  # half a turn on, the odd frequencies change sign
-                even = _wave(spectra, turn, 0, query, token) + _wave(spectra, turn, 2, query, token)
-                even += _wave(spectra, turn, 4, query, token) + _wave(spectra, turn, 6, query, token)
-                odd = _wave(spectra, turn, 1, query, token) + _wave(spectra, turn, 3, query, token)
-                best[token] = max(best[token], even + abs(odd + _wave(spectra, turn, 5, query, token)))
+                even = _wave(spectra, sector, 0, query, token) + _wave(spectra, sector, 2, query, token)
+                even += _wave(spectra, sector, 4, query, token) + _wave(spectra, sector, 6, query, token)
+                odd = _wave(spectra, sector, 1, query, token) + _wave(spectra, sector, 3, query, token)
+                best[token] = max(best[token], even + abs(odd + _wave(spectra, sector, 5, query, token)))
         mates[query] = best.argmax()
-        for turn in range(SECTORS):
+        for sector in range(SECTORS):
             for frequency in range(len(spectra)):
-                scores[query, turn] += _wave(spectra, turn, frequency, query, mates[query])
+                scores[query, sector] += _wave(spectra, sector, frequency, query, mates[query])
     return mates, scores
 
 
 @inlined
-def _wave(spectra: np.ndarray, turn: int, frequency: int, query: int, token: int) -> np.float32:
+def _wave(spectra: np.ndarray, sector: int, frequency: int, query: int, token: int) -> np.float32:
     real, imaginary = spectra[frequency, 2 * query, token], spectra[frequency, 2 * query + 1, token]
-    return _WAVES[turn, frequency, 0] * real + _WAVES[turn, frequency, 1] * imaginary
+    return _WAVES[sector, frequency, 0] * real + _WAVES[sector, frequency, 1] * imaginary

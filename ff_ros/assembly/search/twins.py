@@ -5,14 +5,14 @@ They show how well those breaks fit by chance. A straight crack fits its twins a
 
 import numpy as np
 
-from ff_ros.assembly.fit.bodies import Body
+from ff_ros.assembly.fit.bodies import MergedBody
 from ff_ros.assembly.surface.columns import AREA
 from ff_ros.geometry.transforms import rigid, unit
 
 _SLIDE = 0.25  # of the contact's length
 
 
-def twin_poses(moving: Body, fixed: Body, fixed_from_moving: np.ndarray, touched: np.ndarray) -> np.ndarray:
+def twin_poses(moving: MergedBody, fixed: MergedBody, fixed_from_moving: np.ndarray, touched: np.ndarray) -> np.ndarray:
     """(3, 4, 4): half-turned, and slid each way. `touched` are the samples in contact, among all of the puzzle's."""
     surfaces = moving.pieces.surfaces
     owners = np.searchsorted(surfaces.starts, touched, side="right") - 1

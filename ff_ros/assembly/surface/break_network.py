@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from ff_ros.assembly.surface.patches import FEATURES
 
-_LEAST_SHARE = 0.06  # of a fragment's patches are on a break, even on a thin sherd
-_CLEAR_BREAK = 1.5  # log-odds, which that share is raised to
+_LEAST_FRACTION = 0.06  # of a fragment's patches are on a break, even on a thin sherd
+_CLEAR_BREAK = 1.5  # log-odds, which that fraction is raised to
 _RAISED = (0.75, 0.87)  # quantiles: patches below the first stay as they are, and those above the second rise in full
 _MOST_RAISED = 5.0  # log-odds: a piece that is surely intact stays so
 
@@ -38,8 +38,8 @@ class BreakNetwork(nn.Module):
         """(pieces, patches, FEATURES) to the log-odds (2, pieces, patches) of each look that a patch is on a break."""
         hidden = self.embed(features)
         first = self.first(hidden)
-        shares = torch.cat([first, -first], -1).detach().sigmoid() + 1e-3
-        breaks_and_skin = (shares / shares.sum(1, keepdim=True)).transpose(1, 2) @ features
+        weights = torch.cat([first, -first], -1).detach().sigmoid() + 1e-3
+        breaks_and_skin = (weights / weights.sum(1, keepdim=True)).transpose(1, 2) @ features
         second = self.second(hidden + self.summary(breaks_and_skin.flatten(1))[:, None])
         return torch.stack([first, second])[..., 0]
 
@@ -50,5 +50,5 @@ class BreakNetwork(nn.Module):
         Every fragment has a break. Where wear has smoothed all of it, its likeliest patches are still the break.
         """
         log_odds = self(torch.from_numpy(features[None]).to(self.embed.weight.device))[1, 0].cpu().numpy()
-        shortfall = np.clip(_CLEAR_BREAK - np.quantile(log_odds, 1 - _LEAST_SHARE), 0, _MOST_RAISED)
+        shortfall = np.clip(_CLEAR_BREAK - np.quantile(log_odds, 1 - _LEAST_FRACTION), 0, _MOST_RAISED)
         return expit(log_odds + np.interp(log_odds, np.quantile(log_odds, _RAISED), (0, shortfall)))

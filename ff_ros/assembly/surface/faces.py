@@ -5,7 +5,7 @@ A straight or worn crack has no relief to match, but its two faces still have on
 
 import numpy as np
 
-from ff_ros.assembly.surface.patches import Patches
+from ff_ros.assembly.surface.patches import SurfacePatches
 from ff_ros.geometry.transforms import unit
 
 # A face's row starts with its centre and normal, as a sample's does.
@@ -21,7 +21,7 @@ _SMALLEST = 12  # samples
 
 
 def find_faces(
-    patches: Patches, breaks: np.ndarray, walls: np.ndarray, spacing: float
+    patches: SurfacePatches, breaks: np.ndarray, walls: np.ndarray, spacing: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The faces (m, FACE_COLUMNS), the largest first; and the face of each patch (n,), or -1.
 

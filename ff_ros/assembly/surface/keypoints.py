@@ -67,12 +67,12 @@ def find_creases(samples: np.ndarray, neighbours: np.ndarray, spacing: float) ->
         is_even = min(first.weight, second.weight) > 0.2 * max(first.weight, second.weight)
         if not (is_convex and is_even and _SHARPEST_CREASE < cosine < _BLUNTEST_CREASE):
             continue
-        shift = _nearest_on_both(first, second)
-        if dot(shift, shift) >= 4 * spacing * spacing:
+        to_crease = _nearest_on_both(first, second)
+        if dot(to_crease, to_crease) >= 4 * spacing * spacing:
             continue
         purity = (first.agreeing + second.agreeing) / (first.weight + second.weight)
         for skin, broken in ((first, second), (second, first)):  # either face may be the break
-            write(creases, count, POINT, plus(read(samples, i, POINT), shift, 1.0))
+            write(creases, count, POINT, plus(read(samples, i, POINT), to_crease, 1.0))
             write(creases, count, AXIS, skin.normal)
             write(creases, count, BREAK_NORMAL, broken.normal)
             likelihood = (0.15 + broken.broken) * (1.3 - skin.broken)

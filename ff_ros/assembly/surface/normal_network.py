@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from ff_ros.assembly.surface.normals import Fit, fit_normals
+from ff_ros.assembly.surface.normals import NormalFit, fit_normals
 
 _EDGE_FEATURES = 9
 _CPU_CHUNK = 1024  # points at a time, so that their edges stay in the cache
@@ -53,9 +53,9 @@ class _Layer(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         own, other = (half.contiguous() for half in self.ends(state).chunk(2, -1))
         size = len(state) if state.is_cuda else _CPU_CHUNK
-        chunks = zip(*(each.split(size) for each in (state, own, normals, offsets, near, exposure)), strict=True)
-        states, turned = zip(*(self._pass(other, normals, *chunk) for chunk in chunks), strict=True)
-        return torch.cat(states), torch.cat(turned)
+        chunks = zip(*(tensor.split(size) for tensor in (state, own, normals, offsets, near, exposure)), strict=True)
+        states, corrected = zip(*(self._pass(other, normals, *chunk) for chunk in chunks), strict=True)
+        return torch.cat(states), torch.cat(corrected)
 
     def _pass(
         self,
@@ -76,9 +76,9 @@ class _Layer(nn.Module):
         hidden = (self.edge(edges) + own[:, None] + of_neighbours(other)).relu()
         messages = self.message(hidden).relu()
         state = state + self.update(torch.cat([state, messages.mean(1)], -1))
-        shares = self.mix(messages)
+        weights = self.mix(messages)
         keep = self.keep(state)
-        pull = (shares[:, None, :, 0] @ theirs + shares[:, None, :, 1] @ offsets)[:, 0] / near.shape[1]
+        pull = (weights[:, None, :, 0] @ theirs + weights[:, None, :, 1] @ offsets)[:, 0] / near.shape[1]
         return state, normalize((1 + keep[:, :1]) * normals + keep[:, 1:] * exposure * 0.1 + pull, dim=-1)
 
 
@@ -89,8 +89,8 @@ class NormalNetwork(nn.Module):
         self.embed = nn.Linear(2, spec.width)
         self.layers = nn.ModuleList(_Layer(spec.width) for _ in range(spec.layers))
 
-    def forward(self, fit: Fit) -> Tensor:
-        points, near, normals, exposure = (torch.from_numpy(each).to(self.embed.weight.device) for each in fit)
+    def forward(self, fit: NormalFit) -> Tensor:
+        points, near, normals, exposure = (torch.from_numpy(array).to(self.embed.weight.device) for array in fit)
         offsets = points[near] - points[:, None]
         offsets = offsets * (1.5 / offsets.norm(dim=-1).mean(1).clamp_min(1e-6))[:, None, None]
         exposure = exposure / (exposure.norm(dim=-1, keepdim=True) + 3)

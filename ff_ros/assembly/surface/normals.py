@@ -31,14 +31,14 @@ _FAR_SIDE_WEIGHT = 0.05  # of a neighbour that is seen from the opposite side
 _PIXEL = 2.0  # in spacings: wide enough that a surface seldom leaves a pixel empty
 
 
-class Fit(NamedTuple):
+class NormalFit(NamedTuple):
     points: np.ndarray  # centred, in spacings
     neighbours: np.ndarray  # (n, k)
     normals: np.ndarray  # (n, 3)
     exposure: np.ndarray  # (n, 3): the sum of the directions from which each point can be seen
 
 
-def fit_normals(points: np.ndarray, spacing: float, outwards: np.ndarray | None = None) -> Fit:
+def fit_normals(points: np.ndarray, spacing: float, outwards: np.ndarray | None = None) -> NormalFit:
     """`outwards` (n, 3) are rough normals, if any are known. Without them, an open surface has no outside."""
     points = np.ascontiguousarray((points - points.mean(0)) / spacing, np.float32)
     neighbours = nearest_neighbours(points, _NEIGHBOURS + 1)
@@ -48,7 +48,7 @@ def fit_normals(points: np.ndarray, spacing: float, outwards: np.ndarray | None 
         exposure = np.ascontiguousarray(_USUAL_EXPOSURE * outwards, np.float32)
     normals = _fit_planes(points, neighbours, exposure)
     normals *= _orientation(points, neighbours, normals, exposure)[:, None]
-    return Fit(points, neighbours[:, 1:], normals, exposure)
+    return NormalFit(points, neighbours[:, 1:], normals, exposure)
 
 
 @compiled

@@ -1,6 +1,6 @@
 """Patches of a few samples each, and what tells those of a break from those of the skin.
 
-No feature changes when the piece is turned or scaled. Each is also averaged ever farther along its face, but never
+No feature changes when the piece is rotated or scaled. Each is also averaged ever farther along its face, but never
 round an edge: a face is all break or all skin.
 """
 
@@ -25,7 +25,7 @@ _LOCAL = 15
 FEATURES = _LOCAL * (3 + len(_SPREADING_STEPS)) + 4
 
 
-class Patches(NamedTuple):
+class SurfacePatches(NamedTuple):
     of_sample: np.ndarray  # (samples,) the patch that each belongs to
     points: np.ndarray  # (n, 3)
     normals: np.ndarray  # (n, 3)
@@ -35,8 +35,10 @@ class Patches(NamedTuple):
     weights: np.ndarray  # (n, k) for averaging along a face; each row sums to 1
 
     def averaging(self) -> csr_matrix:
-        count, each = self.neighbours.shape
-        return csr_matrix((self.weights.ravel(), self.neighbours.ravel(), np.arange(count + 1) * each), (count, count))
+        count, per_patch = self.neighbours.shape
+        return csr_matrix(
+            (self.weights.ravel(), self.neighbours.ravel(), np.arange(count + 1) * per_patch), (count, count)
+        )
 
     def smooth_normals(self) -> np.ndarray:
         """(n, 3), averaged over three rings of patches."""
@@ -44,7 +46,7 @@ class Patches(NamedTuple):
         return unit(averaging @ (averaging @ (averaging @ self.normals)))
 
 
-def find_patches(samples: np.ndarray, neighbours: np.ndarray, spacing: float, grid: NearestGrid) -> Patches:
+def find_patches(samples: np.ndarray, neighbours: np.ndarray, spacing: float, grid: NearestGrid) -> SurfacePatches:
     kept, of_sample = poisson_disk(samples[:, :3], samples[:, 3:6], RADIUS * spacing, _SAME_FACE)
     means = cluster_means(samples[:, [0, 1, 2, 3, 4, 5, AREA]], of_sample).astype(np.float32)
     points, normals = means[:, :3], unit(means[:, 3:6])
@@ -55,10 +57,10 @@ def find_patches(samples: np.ndarray, neighbours: np.ndarray, spacing: float, gr
     weights = np.exp((facing - 1) / _EDGE) * sizes[near]
     weights /= weights.sum(1, keepdims=True)
     thickness = thickness_below(grid, samples, neighbours, kept)
-    return Patches(of_sample, points, normals, thickness, means[:, 6] * sizes, near, weights)
+    return SurfacePatches(of_sample, points, normals, thickness, means[:, 6] * sizes, near, weights)
 
 
-def patch_features(patches: Patches, samples: np.ndarray, neighbours: np.ndarray, spacing: float) -> np.ndarray:
+def patch_features(patches: SurfacePatches, samples: np.ndarray, neighbours: np.ndarray, spacing: float) -> np.ndarray:
     """(patches, FEATURES), each of order 1."""
     averaging = patches.averaging()
     sizes = np.bincount(patches.of_sample)
@@ -97,15 +99,15 @@ def _texture(samples: np.ndarray, neighbours: np.ndarray, spacing: float) -> np.
     return texture
 
 
-def _relief(patches: Patches, averaging: csr_matrix) -> list[np.ndarray]:
+def _relief(patches: SurfacePatches, averaging: csr_matrix) -> list[np.ndarray]:
     """How far normals stray from their average, near and wide. An even curve leaves little."""
     near = unit(averaging @ patches.normals)
     wide = unit(averaging @ (averaging @ (averaging @ near)))
-    strays = [np.linalg.norm(each, axis=1) for each in (patches.normals - near, near - wide)]
-    return [np.log(each + 3e-4) / 2 + 2 for each in strays]
+    strays = [np.linalg.norm(difference, axis=1) for difference in (patches.normals - near, near - wide)]
+    return [np.log(stray + 3e-4) / 2 + 2 for stray in strays]
 
 
-def _place(patches: Patches, sizes: np.ndarray, spacing: float) -> list[np.ndarray]:
+def _place(patches: SurfacePatches, sizes: np.ndarray, spacing: float) -> list[np.ndarray]:
     """Where on the piece each patch is: a sherd's skin has a thin wall below it, and its break the whole sherd."""
     points, normals, thickness = patches.points, patches.normals, patches.thickness
     is_closed = thickness > 0

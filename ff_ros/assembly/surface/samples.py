@@ -90,23 +90,23 @@ class Sampling(NamedTuple):
 
 
 def prepare_surfaces(
-    scans: Sequence[tuple], sample_budget: int, estimators: Estimators, each: Callable = map
+    scans: Sequence[tuple], sample_budget: int, estimators: Estimators, mapper: Callable = map
 ) -> tuple[Surfaces, np.ndarray, float]:
     """The surfaces, each piece's frame from its input frame (in working units), and the working unit's length."""
-    pieces, sampling = prepare_pieces([Scan(*scan) for scan in scans], sample_budget, estimators, each)
+    pieces, sampling = prepare_pieces([Scan(*scan) for scan in scans], sample_budget, estimators, mapper)
     return surfaces_of(pieces), np.array([piece.piece_from_input for piece in pieces]), sampling.unit_length
 
 
 def prepare_pieces(
-    scans: Sequence[Scan], sampling: Sampling | int, estimators: Estimators, each: Callable = map
+    scans: Sequence[Scan], sampling: Sampling | int, estimators: Estimators, mapper: Callable = map
 ) -> tuple[list[Prepared], Sampling]:
-    """`sampling` is that of earlier pieces, or a budget of samples. `each` is `map` or a thread pool's."""
+    """`sampling` is that of earlier pieces, or a budget of samples. `mapper` is `map` or a thread pool's."""
     areas, spacings = np.reshape([area_and_spacing(scan.points) for scan in scans], (-1, 2)).T
     common = sampling.spacing if isinstance(sampling, Sampling) else _spacing_within(sampling, areas, spacings)
     wanted = np.maximum(spacings, np.minimum(common, np.sqrt(areas / _FEWEST_SAMPLES)))
     if not isinstance(sampling, Sampling):
         sampling = Sampling(common, float(np.average(wanted, weights=areas)))
-    return list(each(partial(_prepare, estimators, sampling.unit_length), scans, wanted, common / spacings)), sampling
+    return list(mapper(partial(_prepare, estimators, sampling.unit_length), scans, wanted, common / spacings)), sampling
 
 
 def _spacing_within(budget: int, areas: np.ndarray, spacings: np.ndarray) -> float:
@@ -146,7 +146,7 @@ def _prepare(estimators: Estimators, length: float, scan: Scan, wanted_spacing: 
     """One piece in the working unit `length`. `plenty` is above 1 where the scan has more points than its share."""
     centre = scan.points.mean(0)
     spacing = wanted_spacing / length
-    # All that follows is done in a frame of the piece's own, so that how it was turned changes nothing.
+    # All that follows is done in a frame of the piece's own, so that how it was rotated changes nothing.
     upright = _principal_axes(scan.points - centre)
     normals = None if scan.normals is None else scan.normals @ upright.T
     scan = scan._replace(points=(scan.points - centre) @ upright.T / length, normals=normals)

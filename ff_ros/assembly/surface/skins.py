@@ -5,7 +5,7 @@ piece, with the same curvature and the same wall below it.
 import numpy as np
 from scipy.spatial import cKDTree
 
-from ff_ros.assembly.surface.patches import Patches
+from ff_ros.assembly.surface.patches import SurfacePatches
 from ff_ros.geometry.transforms import unit
 
 # A skin's row starts with its point and normal, as a sample's does.
@@ -21,7 +21,7 @@ _OTHER_FACE = 0.5  # a cosine
 _BACK_TO_BACK = -0.8  # likewise
 
 
-def find_skins(patches: Patches, breaks: np.ndarray, spacing: float) -> tuple[np.ndarray, np.ndarray]:
+def find_skins(patches: SurfacePatches, breaks: np.ndarray, spacing: float) -> tuple[np.ndarray, np.ndarray]:
     """The skins (m, SKIN_COLUMNS); and for each patch, its two nearest that face different ways (n, 2), or -1."""
     averaging = patches.averaging()
     is_even = np.einsum("nc,nc->n", averaging @ patches.normals, patches.normals) > _LARGEST_KINK
@@ -49,13 +49,13 @@ def wall_directions(skins: np.ndarray, nearest: np.ndarray) -> np.ndarray:
     return unit(first - second) * is_wall[:, None]
 
 
-def _shape_operators(patches: Patches, is_skin: np.ndarray, spacing: float) -> np.ndarray:
+def _shape_operators(patches: SurfacePatches, is_skin: np.ndarray, spacing: float) -> np.ndarray:
     """(n, 9), by least squares over the skin within two rings of each patch."""
     offsets = patches.points[patches.neighbours] - patches.points[:, None]
-    turns = patches.normals[patches.neighbours] - patches.normals[:, None]
+    bends = patches.normals[patches.neighbours] - patches.normals[:, None]
     weights = patches.weights * is_skin[patches.neighbours] * is_skin[:, None]
     weighted = (weights[..., None] * offsets).transpose(0, 2, 1)
-    sums = patches.averaging() @ (weighted @ np.concatenate([offsets, turns], 2)).reshape(-1, 18)
+    sums = patches.averaging() @ (weighted @ np.concatenate([offsets, bends], 2)).reshape(-1, 18)
     spread, bend = np.split(sums.reshape(-1, 3, 6), 2, axis=2)
     off_surface = patches.normals[:, :, None] * patches.normals[:, None]
     return np.linalg.solve(spread + spacing**2 * (4 * off_surface + 0.03 * np.eye(3)), bend).reshape(-1, 9)

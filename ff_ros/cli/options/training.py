@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ff_ros.training.plan import Plan
+    from ff_ros.training.plan import TrainingPlan
 
 # A killed run may be resumed with other values of these.
 INCIDENTAL = ("out", "overwrite", "minutes", "steps", "device", "workers", "save_every")
@@ -42,11 +42,11 @@ def add_meshes_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--meshes", type=Path, metavar="DIR", help="mix these meshes with the procedural shapes")
 
 
-def plan_from(arguments: argparse.Namespace, default_rate: float) -> "Plan":
-    from ff_ros.training.plan import Plan
+def plan_from(arguments: argparse.Namespace, default_rate: float) -> "TrainingPlan":
+    from ff_ros.training.plan import TrainingPlan
 
     defining = sorted((name, str(value)) for name, value in vars(arguments).items() if name not in INCIDENTAL)
-    plan = Plan(
+    plan = TrainingPlan(
         out=arguments.out,
         minutes=arguments.minutes,
         steps=arguments.steps,

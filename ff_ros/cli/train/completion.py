@@ -18,7 +18,7 @@ from ff_ros.settings import NodeSettings, StreamSettings
 if TYPE_CHECKING:
     from ff_ros.completion.model.file import Model
     from ff_ros.geometry.frame import Frame
-    from ff_ros.training.plan import Plan
+    from ff_ros.training.plan import TrainingPlan
 
 SCENE_SETTINGS = (
     "target_frame",
@@ -175,7 +175,7 @@ def _train_on_scannet(model: "Model", scenes: list[Path], arguments: argparse.Na
         print(f"saved {plan.out}; score it with `ff_ros bench accuracy`")
 
 
-def _plan_for_views(model: "Model", arguments: argparse.Namespace) -> "Plan":
+def _plan_for_views(model: "Model", arguments: argparse.Namespace) -> "TrainingPlan":
     return plan_from(arguments, default_rate=2e-4 if model.history else 2e-3)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from ff_ros.assembly.merge.agglomeration import Link
+from ff_ros.assembly.merge.agglomeration import BodyLink
 from ff_ros.assembly.merge.candidates import Candidate
 from ff_ros.assembly.surface.grid import NearestGrid
 from ff_ros.assembly.surface.samples import Prepared, Sampling
@@ -55,7 +55,7 @@ def read_work(path: Path) -> Work | None:
             grid = NearestGrid(arrays[f"{index}.cells"], arrays[f"{index}.corner"], cell_size)
             own = {name: arrays[f"{index}.{name}"] for name in _ARRAYS}
             pieces.append(Prepared(spacing=spacing, grid=grid, is_sheet=is_sheet, **own))
-        links = [Link(*link) for link in about["links"]]
+        links = [BodyLink(*link) for link in about["links"]]
         tried = [
             Candidate(a, b, pose, *figures)
             for (a, b, *figures), pose in zip(about["tried"], arrays["tried"], strict=True)

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 
 from ff_ros.geometry.transforms import unit
-from ff_ros.simulation.fractures.solids import Solid
+from ff_ros.simulation.fractures.solids import BreakableSolid
 
 IS_BREAK = 6  # the flag's column
 _BAND = 0.012  # points this near a break, in lengths of the object, are pulled onto it
@@ -53,7 +53,7 @@ class Waves:
         return ((np.sign(slopes) if self.faceted else slopes) * (directions @ self.swings.T)) @ self.vectors
 
 
-def fracture(solid: Solid, breakage: Breakage, points: int, rng: Generator) -> tuple[list[np.ndarray], float]:
+def fracture(solid: BreakableSolid, breakage: Breakage, points: int, rng: Generator) -> tuple[list[np.ndarray], float]:
     """The pieces (n, 7) in place, and the spacing of their points.
 
     They have roughly `points` points in all. The two sides of a break are sampled independently, as scans would be.
@@ -72,7 +72,7 @@ def fracture(solid: Solid, breakage: Breakage, points: int, rng: Generator) -> t
 class _Wear:
     """What each cell loses from its breaks: uneven, its own for each cell, and more at the edges, which chip."""
 
-    def __init__(self, solid: Solid, mean: float, cells: int, rng: Generator) -> None:
+    def __init__(self, solid: BreakableSolid, mean: float, cells: int, rng: Generator) -> None:
         self.solid = solid
         self.mean = mean
         shortest = rng.uniform(0.02, 0.08)
@@ -94,7 +94,7 @@ class _Wear:
 
 
 class _Cells:
-    def __init__(self, solid: Solid, breakage: Breakage, rng: Generator) -> None:
+    def __init__(self, solid: BreakableSolid, breakage: Breakage, rng: Generator) -> None:
         self.solid = solid
         inside = solid.seeds(rng)
         closeness = np.exp(-8 * breakage.impact * np.linalg.norm(inside - inside[0], axis=1).astype(float))

@@ -12,7 +12,7 @@ from ff_ros.assembly.surface.samples import Scan
 from ff_ros.geometry.transforms import rigid, unit
 from ff_ros.simulation.fractures.breaking import Breakage, fracture
 from ff_ros.simulation.fractures.finishes import with_facets, with_relief
-from ff_ros.simulation.fractures.solids import ShapeSolid, Slab, Solid, random_vessel
+from ff_ros.simulation.fractures.solids import BreakableSolid, ShapeSolid, Slab, random_vessel
 from ff_ros.simulation.objects.families import log_uniform
 from ff_ros.simulation.objects.parts import ALONG, Part
 from ff_ros.simulation.objects.shapes import HOUSEHOLD, shape_of_parts
@@ -130,7 +130,7 @@ def broken_object(pieces: int, points: int, seed: int, wall: float = 0.0, scanne
     return scatter([[scan(part, scanner, spacing, rng) for part in parts]], scanner.normals, rng)
 
 
-def random_solid(rng: Generator) -> Solid:
+def random_solid(rng: Generator) -> BreakableSolid:
     kind = rng.random()
     if kind < 0.45:
         return random_vessel(log_uniform(rng, 0.004, 0.02) if rng.random() < 0.25 else rng.uniform(0.015, 0.045), rng)

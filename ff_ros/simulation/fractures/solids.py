@@ -15,7 +15,7 @@ _PIXEL = 0.002  # of the grid that finds the nearest point of a vessel's outline
 _BORDER = 0.05  # of that grid, round the outline
 
 
-class Solid(Protocol):
+class BreakableSolid(Protocol):
     def broken_area(self, pieces: int) -> float:
         """Roughly, the area of all its pieces."""
 

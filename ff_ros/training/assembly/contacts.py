@@ -19,11 +19,11 @@ from ff_ros.training.loop import Seed
 _MOST_PIECES = 10
 _POINTS = 24_000  # of the object, before it is scanned
 _SAMPLES = 1500  # of a piece
-_SPARSE_SHARE = 0.5  # of the objects are scanned as Breaking Bad's are
+_SPARSE_FRACTION = 0.5  # of the objects are scanned as Breaking Bad's are
 _PROBES = 200  # of a piece, to find its neighbours
 _LEAST_CONTACT = 0.008  # of the smaller piece's surface
 _FULL_CONTACT = 0.05  # pairs that share less are drawn less often: an object's largest contacts hold it together
-_SHERD_CHANCE = 0.25  # of being drawn, to which its share of break is added: sherds are many, and easier
+_SHERD_PROBABILITY = 0.25  # of being drawn, to which its fraction of break is added: sherds are many, and easier
 _STRETCH = 0.12  # the spread of the factor along each axis
 _REACH_SPREAD = 1.45  # reaches are shared between pairs, so one may be this factor off
 
@@ -37,7 +37,7 @@ def _scanned_pieces(
 ) -> tuple[np.ndarray, np.ndarray]:
     """One object of length 1 as the solver sees it: the rows (n, 8) of its outlines, and the piece (n,) of each."""
     pieces, spacing = source(rng, _MOST_PIECES, _POINTS)
-    scanner = Scanner(normals=False, points=1000) if rng.random() < _SPARSE_SHARE else random_scanner(rng)
+    scanner = Scanner(normals=False, points=1000) if rng.random() < _SPARSE_FRACTION else random_scanner(rng)
     scans = [scan(piece, scanner, spacing, rng)[: 2 * _SAMPLES] for piece in pieces]
     clouds = [scan_of(rows, scanner) for rows in scans]
     surfaces, piece_from_input, length = prepare_surfaces(clouds, 2 * _SAMPLES * len(clouds), estimators)
@@ -57,7 +57,7 @@ class Pair(NamedTuple):
 
 
 def random_pairs(rows: Tensor, owners: Tensor, apart: float, seed: Seed) -> Iterator[Pair]:
-    """Endless pairs from the objects of `piece_maker`, laid end to end. About the share `apart` do not touch."""
+    """Endless pairs from the objects of `piece_maker`, laid end to end. About the fraction `apart` do not touch."""
     rng = np.random.default_rng(seed)
     starts = np.flatnonzero(np.diff(owners.numpy(), prepend=-1))
     outlines = np.split(rows.numpy(), starts[1:])
@@ -65,19 +65,20 @@ def random_pairs(rows: Tensor, owners: Tensor, apart: float, seed: Seed) -> Iter
     contacts: dict[tuple[int, int], float] = {}
     while True:
         members = objects[rng.integers(len(objects))]
-        a, b = sorted(rng.choice(members, 2, replace=False), key=lambda each: reach_of(outlines[each].astype(float)))
+        a, b = sorted(rng.choice(members, 2, replace=False), key=lambda piece: reach_of(outlines[piece].astype(float)))
         moving, fixed = outlines[a].astype(np.float32), outlines[b].astype(np.float32)
         if (a, b) not in contacts:
             contacts[a, b] = _contact(moving, fixed)
-        chance = contacts[a, b] / _FULL_CONTACT if contacts[a, b] > _LEAST_CONTACT else apart
-        chance = min(chance, 1) * len(members) / _MOST_PIECES  # or objects of two pieces would be learned by heart
-        if rng.random() < chance * (_SHERD_CHANCE + moving[:, BROKEN].mean()):
+        probability = contacts[a, b] / _FULL_CONTACT if contacts[a, b] > _LEAST_CONTACT else apart
+        # Otherwise objects of two pieces would be learned by heart.
+        probability = min(probability, 1) * len(members) / _MOST_PIECES
+        if rng.random() < probability * (_SHERD_PROBABILITY + moving[:, BROKEN].mean()):
             moving, fixed = _stretched([moving, fixed], rng)
             yield Pair(moving, fixed, reach_of(moving) * _REACH_SPREAD ** rng.uniform(-1, 1))
 
 
 def _contact(moving: np.ndarray, fixed: np.ndarray) -> float:
-    """The share of one outline that faces the other, close by."""
+    """The fraction of one outline that faces the other, close by."""
     spacing = max(np.median(moving[:, SPACING]), np.median(fixed[:, SPACING]))
     weights = np.repeat([1 / spacing, 1.5], 3)  # of places and normals, so that a distance of 2 is close
     probes = moving[:_PROBES, :6] * weights * np.repeat([1, -1], 3)
@@ -86,7 +87,7 @@ def _contact(moving: np.ndarray, fixed: np.ndarray) -> float:
 
 
 def _stretched(outlines: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
-    """Turned, mirrored and stretched, an object is another that breaks just as well."""
+    """Rotated, mirrored and stretched, an object is another that breaks just as well."""
     axes = np.linalg.qr(rng.normal(size=(3, 3)))[0] * rng.choice([-1, 1], 3)
     stretch = np.exp(_STRETCH * rng.normal(size=3))
     stretched = [outline.copy() for outline in outlines]

@@ -26,9 +26,9 @@ from ff_ros.runtime.hardware import training_precision
 from ff_ros.simulation.objects.families import log_uniform
 from ff_ros.training.assembly.contacts import Pair, random_pairs
 from ff_ros.training.loop import Seed, train
-from ff_ros.training.plan import Plan
+from ff_ros.training.plan import TrainingPlan
 
-_APART = 0.5  # the chance that a pair which does not touch is taken
+_APART = 0.5  # the probability that a pair which does not touch is taken
 _REMEMBERED = 5000  # pairs. Finding a pair's matches costs more than a step on them, so each is reused
 _NOISINGS = 6  # of each pair; the first is pure noise, and the last starts from a wrong pose
 _TOP_MATCHES = 30  # the wrong pose is that of one of these: in sampling, an earlier step may have erred
@@ -46,7 +46,7 @@ def _example(encoder: BreakEncoder, pair: Pair, rng: np.random.Generator) -> _Ex
     fixed = place_tokens(pair.fixed, pair.reach, FIXED_TOKENS, rng)
     with training_precision(encoder.embed.weight.device):
         described = describe(encoder, moving), describe(encoder, fixed)
-    matches = find_matches(*(each._replace(descriptors=each.descriptors.float()) for each in described))
+    matches = find_matches(*(tokens._replace(descriptors=tokens.descriptors.float()) for tokens in described))
 
     starts = np.tile(np.eye(4), (_NOISINGS, 2, 1, 1))
     starts[-1, 0] = matches.poses()[rng.integers(_TOP_MATCHES)].numpy()
@@ -68,7 +68,7 @@ def _batches(encoder: BreakEncoder, rows: Tensor, owners: Tensor, size: int, see
 def matching_loss(denoiser: Any, batch: _Example, _progress: float) -> Tensor:
     """Which matches hold in the clean poses, judged from the noisy ones."""
     device = denoiser.head.weight.device
-    matches = Matches(*(each.to(device) for each in batch.matches))
+    matches = Matches(*(tensor.to(device) for tensor in batch.matches))
     gaps, angles = matches.misfits(torch.eye(4, device=device)[None])
     labels = 1 / (1 + (gaps / _RIGHT_GAP**2 + angles / _RIGHT_ANGLE**2) ** 4)
     log_odds = denoiser(matches, denoiser.consensus(matches), batch.poses.to(device), batch.noise.to(device))
@@ -76,7 +76,7 @@ def matching_loss(denoiser: Any, batch: _Example, _progress: float) -> Tensor:
 
 
 def train_match_denoiser(
-    spec: MatchDenoiserSpec, encoder_path: Path, rows: Tensor, owners: Tensor, batch: int, plan: Plan
+    spec: MatchDenoiserSpec, encoder_path: Path, rows: Tensor, owners: Tensor, batch: int, plan: TrainingPlan
 ) -> None:
     encoder, history = read_break_encoder(encoder_path), history_of(encoder_path, BreakEncoder)
     denoiser = MatchDenoiser(encoder.spec, spec)

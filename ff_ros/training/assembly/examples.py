@@ -31,7 +31,9 @@ def gather(make: ExampleMaker, kind: str, puzzles: int, folder: Path, seed: int,
 
     with ThreadPoolExecutor(max(workers, 1)) as pool:
         found = list(tqdm(pool.map(examples_of, range(puzzles)), "making examples", puzzles, mininterval=2))
-    inputs, labels = (torch.from_numpy(np.concatenate([each[key] for each in found])) for key in ("inputs", "labels"))
+    inputs, labels = (
+        torch.from_numpy(np.concatenate([arrays[key] for arrays in found])) for key in ("inputs", "labels")
+    )
     return inputs, labels
 
 

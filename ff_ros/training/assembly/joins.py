@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from ff_ros.assembly.fit.bodies import Pieces
-from ff_ros.assembly.fit.evidence import FEATURES, TOKENS, Evidence
+from ff_ros.assembly.fit.evidence import FEATURES, TOKENS, JoinEvidence
 from ff_ros.assembly.merge.agglomeration import Agglomeration, Proposer
 from ff_ros.assembly.merge.candidates import Candidate
 from ff_ros.assembly.surface.samples import Estimators, prepare_surfaces
@@ -15,7 +15,7 @@ from ff_ros.simulation.fractures.scans import Puzzle, pose_error
 _SAMPLE_BUDGET = 70_000
 _GIVEN_AWAY = 0.25
 _RIGHT_DEGREES, _WRONG_DEGREES = 7.0, 14.0  # joins in between are neither, and are left out
-_LENGTH_PER_DEGREE = 0.003  # of the object: how a shift is weighed against a turn
+_LENGTH_PER_DEGREE = 0.003  # of the object: how a translation is weighed against a rotation
 
 
 class Oracle:
@@ -31,24 +31,24 @@ class Oracle:
         self.tokens: list[np.ndarray] = []
         self.labels: list[bool] = []
 
-    def degrees_off(self, evidence: Evidence) -> float:
+    def degrees_off(self, evidence: JoinEvidence) -> float:
         if not len(evidence.pairs) or len(set(self.objects[evidence.pairs[0]])) > 1:
             return np.inf
         (source, target), pose = evidence.pairs[0], evidence.poses[0]
         true = np.linalg.inv(self.poses[target]) @ self.poses[source]
-        # A small piece that is turned a little shifts the large one a lot, so the nearer centre counts.
-        turn, shift = pose_error(pose, true)
-        shift = min(shift, pose_error(np.linalg.inv(pose), np.linalg.inv(true))[1])
-        return max(turn, shift * self.unit_length / _LENGTH_PER_DEGREE)
+        # A small piece that is rotated a little moves the large one a lot, so the nearer centre counts.
+        degrees, distance = pose_error(pose, true)
+        distance = min(distance, pose_error(np.linalg.inv(pose), np.linalg.inv(true))[1])
+        return max(degrees, distance * self.unit_length / _LENGTH_PER_DEGREE)
 
-    def __call__(self, evidence: Sequence[Evidence]) -> np.ndarray:
-        errors = np.array([self.degrees_off(each) for each in evidence])
-        for each, error in zip(evidence, errors, strict=True):
-            if len(each.pairs) and not each.is_vetoed and not _RIGHT_DEGREES < error < _WRONG_DEGREES:
-                self.tokens.append(each.tokens)
+    def __call__(self, evidence: Sequence[JoinEvidence]) -> np.ndarray:
+        errors = np.array([self.degrees_off(join) for join in evidence])
+        for join, error in zip(evidence, errors, strict=True):
+            if len(join.pairs) and not join.is_vetoed and not _RIGHT_DEGREES < error < _WRONG_DEGREES:
+                self.tokens.append(join.tokens)
                 self.labels.append(error <= _RIGHT_DEGREES)
-        contact = np.array([each.touching.sum() for each in evidence])
-        is_allowed = np.array([len(set(self.camps[each.pairs[:1]].ravel())) == 1 for each in evidence])
+        contact = np.array([join.touching.sum() for join in evidence])
+        is_allowed = np.array([len(set(self.camps[join.pairs[:1]].ravel())) == 1 for join in evidence])
         return np.where((errors <= _RIGHT_DEGREES) & (contact > 10) & is_allowed, 5 + np.log1p(contact), -10.0)
 
 

@@ -1,4 +1,4 @@
-"""Training the break encoder to find each token's mate, and the turn between the two."""
+"""Training the break encoder to find each token's mate, and the angle between the two."""
 
 import math
 from collections import deque
@@ -19,7 +19,7 @@ from ff_ros.assembly.models import write_network
 from ff_ros.runtime.hardware import training_precision
 from ff_ros.training.assembly.contacts import Pair, random_pairs
 from ff_ros.training.loop import Seed, train
-from ff_ros.training.plan import Plan
+from ff_ros.training.plan import TrainingPlan
 
 _KEPT = 56  # tokens of each piece
 _MATED = 32  # at most so many of those are kept for having a mate
@@ -29,7 +29,7 @@ _REMEMBERED, _USES = 1000, 2  # an example costs more to make than to learn from
 
 
 def mating_example(pair: Pair, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Maps (2, n, SECTORS, CHANNELS) of tokens on both pieces, and how well (n, n, SECTORS) they mate at each turn."""
+    """Maps (2, n, SECTORS, CHANNELS) of tokens on both pieces, and how well (n, n, SECTORS) they mate at each angle."""
     moving = place_tokens(pair.moving, pair.reach, MOVING_TOKENS, rng)
     fixed = place_tokens(pair.fixed, pair.reach, FIXED_TOKENS, rng)
     a, b = moving.frames, fixed.frames
@@ -44,9 +44,9 @@ def mating_example(pair: Pair, rng: np.random.Generator) -> tuple[np.ndarray, np
     cosines = a[:, :3, 0] @ b[:, :3, 0].T - a[:, :3, 1] @ b[:, :3, 1].T
     sines = a[:, :3, 0] @ b[:, :3, 1].T + a[:, :3, 1] @ b[:, :3, 0].T
     sectors = np.arctan2(sines, cosines)[..., None] * (SECTORS / (2 * np.pi)) - np.arange(SECTORS, dtype=np.float32)
-    turns = np.maximum(1 - np.abs(sectors - SECTORS * np.round(sectors / SECTORS)), 0)
+    sector_weights = np.maximum(1 - np.abs(sectors - SECTORS * np.round(sectors / SECTORS)), 0)
     maps = np.stack([moving._replace(frames=a).maps(), fixed._replace(frames=b).maps()])
-    return maps, mates[np.ix_(own, other)][..., None] * turns
+    return maps, mates[np.ix_(own, other)][..., None] * sector_weights
 
 
 def _filled_up(chosen: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -64,9 +64,9 @@ def _batches(rows: Tensor, owners: Tensor, size: int, seed: Seed) -> Iterator[tu
 
 
 def mating_loss(encoder: Any, batch: tuple[Tensor, Tensor], _progress: float) -> Tensor:
-    """Each token picks a mate and a turn among the tokens of all the batch's other side, or picks none."""
+    """Each token picks a mate and an angle among the tokens of all the batch's other side, or picks none."""
     device = encoder.embed.weight.device
-    maps, labels = (each.to(device) for each in batch)
+    maps, labels = (tensor.to(device) for tensor in batch)
     with training_precision(device):
         moving, fixed = encoder(maps.flatten(0, 2)).unflatten(0, maps.shape[:3])
         own = mating_scores(moving, fixed).float()
@@ -80,6 +80,6 @@ def mating_loss(encoder: Any, batch: tuple[Tensor, Tensor], _progress: float) ->
     return total / 2
 
 
-def train_break_encoder(spec: BreakEncoderSpec, rows: Tensor, owners: Tensor, batch: int, plan: Plan) -> None:
+def train_break_encoder(spec: BreakEncoderSpec, rows: Tensor, owners: Tensor, batch: int, plan: TrainingPlan) -> None:
     batches = partial(_batches, rows, owners, batch)
     train(BreakEncoder(spec), batches, mating_loss, partial(write_network, plan.out, ()), plan)

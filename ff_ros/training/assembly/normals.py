@@ -14,12 +14,12 @@ from torch import Tensor
 from ff_ros.assembly.models import Preset, read_normals, writer_after
 from ff_ros.assembly.surface.density import area_and_spacing
 from ff_ros.assembly.surface.normal_network import NormalNetwork
-from ff_ros.assembly.surface.normals import Fit, fit_normals
+from ff_ros.assembly.surface.normals import NormalFit, fit_normals
 from ff_ros.geometry.transforms import unit
 from ff_ros.simulation.fractures.scans import PieceSource, Scanner, random_camera, scan
 from ff_ros.simulation.objects.families import log_uniform
 from ff_ros.training.loop import Seed, train
-from ff_ros.training.plan import Plan
+from ff_ros.training.plan import TrainingPlan
 
 _CROP = 500  # points in an example
 _REMEMBERED = 4000
@@ -27,7 +27,7 @@ _STEPS_PER_FRACTURE = 3
 _CAMERA_FRACTION = 0.35  # of the pieces
 
 
-def _examples(source: PieceSource, rng: np.random.Generator) -> Iterator[tuple[Fit, np.ndarray]]:
+def _examples(source: PieceSource, rng: np.random.Generator) -> Iterator[tuple[NormalFit, np.ndarray]]:
     pieces, _ = source(rng, 12, 14_000)
     for piece in pieces:
         piece = piece[: round(log_uniform(rng, 600, 4000))]
@@ -46,7 +46,7 @@ def _examples(source: PieceSource, rng: np.random.Generator) -> Iterator[tuple[F
                 yield _crop(fit, points[:, 3:6], centre)
 
 
-def _crop(fit: Fit, true_normals: np.ndarray, centre: int) -> tuple[Fit, np.ndarray]:
+def _crop(fit: NormalFit, true_normals: np.ndarray, centre: int) -> tuple[NormalFit, np.ndarray]:
     """The points round one. A neighbour that is cut off is replaced by the point itself."""
     kept = np.argsort(np.square(fit.points - fit.points[centre]).sum(1))[:_CROP]
     places = np.full(len(fit.points), -1)
@@ -54,12 +54,14 @@ def _crop(fit: Fit, true_normals: np.ndarray, centre: int) -> tuple[Fit, np.ndar
     near = places[fit.neighbours[kept]]
     is_whole = (near >= 0).all(1)
     near = np.where(near < 0, np.arange(len(kept))[:, None], near)
-    return Fit(fit.points[kept], near, fit.normals[kept], fit.exposure[kept]), true_normals[kept] * is_whole[:, None]
+    return NormalFit(fit.points[kept], near, fit.normals[kept], fit.exposure[kept]), true_normals[kept] * is_whole[
+        :, None
+    ]
 
 
-def _batches(source: PieceSource, size: int, seed: Seed) -> Iterator[tuple[Fit, np.ndarray]]:
+def _batches(source: PieceSource, size: int, seed: Seed) -> Iterator[tuple[NormalFit, np.ndarray]]:
     """Crops joined into one graph. The true normal is zero where a crop cuts a neighbourhood."""
-    rng, memory = np.random.default_rng(seed), deque[tuple[Fit, np.ndarray]](maxlen=_REMEMBERED)
+    rng, memory = np.random.default_rng(seed), deque[tuple[NormalFit, np.ndarray]](maxlen=_REMEMBERED)
     while True:
         memory.extend(_examples(source, rng))
         for _ in range(_STEPS_PER_FRACTURE if memory else 0):
@@ -68,16 +70,18 @@ def _batches(source: PieceSource, size: int, seed: Seed) -> Iterator[tuple[Fit, 
             shifted = [
                 fit._replace(neighbours=fit.neighbours + start) for fit, start in zip(fits, starts, strict=False)
             ]
-            yield Fit(*map(np.concatenate, zip(*shifted, strict=True))), np.concatenate(truths)
+            yield NormalFit(*map(np.concatenate, zip(*shifted, strict=True))), np.concatenate(truths)
 
 
-def normal_loss(network: Any, batch: tuple[Fit, np.ndarray], _progress: float) -> Tensor:
+def normal_loss(network: Any, batch: tuple[NormalFit, np.ndarray], _progress: float) -> Tensor:
     normals = network(batch[0])
     truth = torch.from_numpy(batch[1]).to(normals)
     # Not squared: at a crease, the answer should be one face or the other, not their mean.
     return ((normals - truth).square().sum(-1) + 1e-4).sqrt()[truth.any(-1)].mean()
 
 
-def train_normals(preset: Preset, source: PieceSource, batch: int, plan: Plan, start: Path | None = None) -> None:
+def train_normals(
+    preset: Preset, source: PieceSource, batch: int, plan: TrainingPlan, start: Path | None = None
+) -> None:
     network = NormalNetwork(preset.normals) if start is None else read_normals(start)
     train(network, partial(_batches, source, batch), normal_loss, writer_after(start, network, plan.out), plan)

@@ -24,7 +24,7 @@ from ff_ros.assembly.paper.transformer import (
 )
 from ff_ros.simulation.fractures.scans import PieceSource
 from ff_ros.training.loop import Seed, train
-from ff_ros.training.plan import Plan
+from ff_ros.training.plan import TrainingPlan
 
 _MOST_PIECES = 20  # in a puzzle, as in the paper
 _REMEMBERED = 600  # fractures of each piece count. Breaking an object costs more than a step on it, so each is reused
@@ -90,12 +90,12 @@ def denoising_loss(denoiser: Any, batch: tuple[Tensor, Tensor], _progress: float
     return ((denoiser(clouds, noisy, anchors, timesteps) - clean).square() * weight).sum() / (7 * (~anchors).sum())
 
 
-def train_encoder(spec: EncoderSpec, source: PieceSource, batch: int, plan: Plan) -> None:
+def train_encoder(spec: EncoderSpec, source: PieceSource, batch: int, plan: TrainingPlan) -> None:
     batches = partial(fracture_batches, source, spec.points, batch)
     train(Encoder(spec), batches, reconstruction_loss, partial(write_network, plan.out, ()), plan)
 
 
-def train_denoiser(spec: DenoiserSpec, encoder_path: Path, source: PieceSource, batch: int, plan: Plan) -> None:
+def train_denoiser(spec: DenoiserSpec, encoder_path: Path, source: PieceSource, batch: int, plan: TrainingPlan) -> None:
     encoder, history = read_encoder(encoder_path), history_of(encoder_path, Encoder)
     denoiser = PoseDenoiser(encoder.spec, spec)
     denoiser.encoder.load_state_dict(encoder.state_dict())

@@ -29,11 +29,11 @@ from ff_ros.simulation.fractures.scans import PieceSource, random_crate, random_
 from ff_ros.training.assembly.examples import ExampleMaker, random_batches
 from ff_ros.training.assembly.joins import labelled_joins
 from ff_ros.training.loop import train
-from ff_ros.training.plan import Plan
+from ff_ros.training.plan import TrainingPlan
 
-_DENOISER_SHARE = 0.08  # its wrong poses are wrong in other ways than geometry's, and the verifier must know both
+_DENOISER_FRACTION = 0.08  # its wrong poses are wrong in other ways than geometry's, and the verifier must know both
 _CRATE_FRACTION = 0.3  # of the simulated puzzles
-_MISLED_SHARE, _MISLEADING = 0.25, 0.35  # of the puzzles; and the spread of the bias on their patches' features
+_MISLED_FRACTION, _MISLEADING = 0.25, 0.35  # of the puzzles; and the spread of the bias on their patches' features
 _JITTER = 0.14  # added to the features, so that no verdict rests on a detail that real scans would change
 
 
@@ -45,10 +45,10 @@ def join_maker(source: PieceSource) -> ExampleMaker:
         puzzle = random_crate(rng) if is_crate else random_puzzle(rng, source)
         seed = int(rng.integers(2**31))
         proposer: Proposer = GeometricProposer(0.7, seed)
-        if rng.random() < _DENOISER_SHARE:
+        if rng.random() < _DENOISER_FRACTION:
             proposer = DiffusionProposer(denoiser, 1.0, seed)
         # Unfamiliar material misleads the break network, so the verifier must not lean on it alone.
-        bias = rng.normal(size=PATCH_FEATURES).astype(np.float32) * _MISLEADING * (rng.random() < _MISLED_SHARE)
+        bias = rng.normal(size=PATCH_FEATURES).astype(np.float32) * _MISLEADING * (rng.random() < _MISLED_FRACTION)
         estimators = Estimators(normals.estimate, lambda features: breaks.estimate(features + bias))
         return labelled_joins(puzzle, estimators, proposer, seed)
 
@@ -56,14 +56,14 @@ def join_maker(source: PieceSource) -> ExampleMaker:
 
 
 def verifying_loss(verifier: Any, batch: tuple[Tensor, Tensor], _progress: float) -> Tensor:
-    tokens, labels = (each.to(verifier.head.weight.device) for each in batch)
+    tokens, labels = (tensor.to(verifier.head.weight.device) for tensor in batch)
     figures = tokens[..., 2:]  # the first two are flags
     figures += _JITTER * (torch.randn_like(figures) + torch.randn_like(figures[:, :1]))  # each token's own, and shared
     return binary_cross_entropy_with_logits(verifier(tokens), labels)
 
 
 def train_verifier(
-    preset: Preset, tokens: Tensor, labels: Tensor, batch: int, plan: Plan, start: Path | None = None
+    preset: Preset, tokens: Tensor, labels: Tensor, batch: int, plan: TrainingPlan, start: Path | None = None
 ) -> None:
     """From scratch, or from the verifier in `start`."""
     verifier = Verifier(preset.verifier) if start is None else _reading_all_features(read_verifier(start))

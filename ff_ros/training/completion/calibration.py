@@ -1,4 +1,4 @@
-"""Fitting confidence, so that it is the chance that a guessed point is right."""
+"""Fitting confidence, so that it is the probability that a guessed point is right."""
 
 from dataclasses import replace
 from itertools import islice
@@ -23,7 +23,7 @@ EVERY = 5  # of the stream's objects, since like ones follow each other
 SPACING_M = 0.003
 POINTS_AN_OBJECT = 400
 MOST_STEPS = 8
-RANGE_BIAS = 0.004  # a real camera reads a whole object too near or too far by about this share, and no model can tell
+RANGE_BIAS = 0.004  # a real camera misjudges a whole object's range by about this fraction; no model can tell
 
 
 def calibrated(model: Model, meshes: Meshes, device: torch.device, objects: int) -> Model:

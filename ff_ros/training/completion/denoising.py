@@ -13,7 +13,7 @@ from ff_ros.completion.model.spec import ModelSpec
 from ff_ros.runtime.hardware import training_precision
 from ff_ros.runtime.model_file import Run
 from ff_ros.training.loop import Batch, Seed, train
-from ff_ros.training.plan import Plan
+from ff_ros.training.plan import TrainingPlan
 
 
 def denoise(network: nn.Module, spec: ModelSpec, evidence: Tensor, clean: Tensor) -> Tensor:
@@ -25,15 +25,15 @@ def denoise(network: nn.Module, spec: ModelSpec, evidence: Tensor, clean: Tensor
 
 def occupancy_loss(logits: Tensor, target: Tensor, counted: Tensor | None = None) -> Tensor:
     """Cross-entropy over the counted voxels. Thin and small shapes weigh nearly as much as bulky ones."""
-    each = F.binary_cross_entropy_with_logits(logits, target, counted, reduction="none").mean((1, 2, 3))
-    return (each * (0.04 / (target.mean((1, 2, 3)) + 0.01)).sqrt()).mean()
+    losses = F.binary_cross_entropy_with_logits(logits, target, counted, reduction="none").mean((1, 2, 3))
+    return (losses * (0.04 / (target.mean((1, 2, 3)) + 0.01)).sqrt()).mean()
 
 
 def train_model(
     model: Model,
     batches: Callable[[Seed], Iterator[Batch]],
     loss_of: Callable[[nn.Module, Batch, float], Tensor],
-    plan: Plan,
+    plan: TrainingPlan,
 ) -> Model:
     """Train the model's network in place, and add the run to its history."""
 

@@ -22,8 +22,8 @@ from ff_ros.world.observation import Observation
 
 LEEWAY = 1.12  # the stored grid is this much larger, so that it can be shifted and scaled
 SCALES = (0.94, 1.08)
-SHIFT = 0.008  # of the grid's side
-TURN_RAD = 0.015
+TRANSLATION = 0.008  # of the grid's side
+ROTATION_RAD = 0.015
 STEPS_PER_CELL = 8  # of a signed distance that is stored in one byte
 THINNEST_HALF = 0.55  # voxels: thinner shapes are fattened, or their walls would slip between voxel centres
 GROWN_IF_TOO_SMALL = 0.6
@@ -35,7 +35,7 @@ def example_of(rng: Generator, observation: Observation, placed: Placed, spec: M
     grid = _perhaps_grown(rng, place_grid(observation, spec), placed, spec.most_growths)
     grid = replace(grid, sides=spec.grid_sides(grid.sides) * LEEWAY)
     crops = batched([crops_of(observation, grid)], views)
-    return {name: each[0] for name, each in crops._asdict().items()} | truth_of(placed, grid)
+    return {name: tensor[0] for name, tensor in crops._asdict().items()} | truth_of(placed, grid)
 
 
 def _perhaps_grown(rng: Generator, grid: Grid, placed: Placed, most_growths: int) -> Grid:
@@ -60,7 +60,7 @@ def truth_of(placed: Placed, grid: Grid) -> Examples:
 
 
 def evidence_and_target(batch: Examples, spec: ModelSpec) -> tuple[Tensor, Tensor]:
-    """Each example on a grid that is shifted, scaled, turned and perhaps mirrored."""
+    """Each example on a grid that is translated, scaled, rotated and perhaps mirrored."""
     stored_from_new, scale = _random_grids(len(batch["ground"]), spec, batch["ground"].device)
     new_from_stored = stored_from_new[:, :3, :3] / scale[:, None, None] ** 2
     crops = Crops(
@@ -77,15 +77,15 @@ def evidence_and_target(batch: Examples, spec: ModelSpec) -> tuple[Tensor, Tenso
 def _random_grids(count: int, spec: ModelSpec, device: torch.device) -> tuple[Tensor, Tensor]:
     """Matrices (count, 4, 4) from a new grid's indices to the stored one's, and the new voxels' size in stored ones."""
     scale = torch.empty(count, device=device).uniform_(*SCALES) / LEEWAY
-    angle = TURN_RAD * torch.randn(count, device=device)
+    angle = ROTATION_RAD * torch.randn(count, device=device)
     mirror = torch.where(torch.rand(count, device=device) < 0.5, -1.0, 1.0)
     matrices = torch.eye(4, device=device).repeat(count, 1, 1)
     matrices[:, :2, 0] = torch.stack([angle.cos(), angle.sin()], 1) * mirror[:, None]
     matrices[:, :2, 1] = torch.stack([-angle.sin(), angle.cos()], 1)
     matrices[:, :3, :3] *= scale[:, None, None]
     middle = (spec.resolution - 1) / 2
-    shift = SHIFT * spec.resolution * torch.randn(count, 3, device=device)
-    matrices[:, :3, 3] = middle + shift - matrices[:, :3, :3].sum(2) * middle
+    translation = TRANSLATION * spec.resolution * torch.randn(count, 3, device=device)
+    matrices[:, :3, 3] = middle + translation - matrices[:, :3, :3].sum(2) * middle
     return matrices, scale
 
 
@@ -111,5 +111,5 @@ def _voxel_across_surface(distance: Tensor, voxels: Tensor) -> Tensor:
         squared += torch.maximum(
             slopes.narrow(axis, 0, distance.shape[axis]), slopes.narrow(axis, 1, distance.shape[axis])
         )
-    least, most = (each[:, None, None, None] for each in voxels.aminmax(dim=1))
+    least, most = (side[:, None, None, None] for side in voxels.aminmax(dim=1))
     return squared.sqrt().clamp(least, most)

@@ -25,7 +25,7 @@ def held_out_scores(model: Model, pairs: list[Pair], settings: PipelineSettings,
     for first, checks in list(partners.items())[:MOST_INPUTS]:
         shape = completer.complete({1: first}, {1}, settings, Stopwatch()).get(1)
         found = [agreement(shape.cloud.points if shape else first.view.points, *check) for check in checks]
-        scores.append(np.mean([(each.precision, each.recall, each.f1) for each in found], 0))
+        scores.append(np.mean([(score.precision, score.recall, score.f1) for score in found], 0))
     return np.reshape(scores, (-1, 3))
 
 
@@ -35,8 +35,8 @@ def verdict(before: np.ndarray, after: np.ndarray) -> str:
     gains = (after - before)[:, 2]
     gain, error = gains.mean(), gains.std(ddof=1) / np.sqrt(len(gains))
     rows = [
-        f"  {name:<7}precision {each[0]:.3f}  recall {each[1]:.3f}  F1 {each[2]:.3f}"
-        for name, each in (("before", before.mean(0)), ("after", after.mean(0)))
+        f"  {name:<7}precision {precision:.3f}  recall {recall:.3f}  F1 {f1:.3f}"
+        for name, (precision, recall, f1) in (("before", before.mean(0)), ("after", after.mean(0)))
     ]
     if abs(gain) <= 2 * error:
         outcome = "Tuning made no clear difference"

@@ -30,7 +30,7 @@ HELD_OUT_EVERY = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Shot:
+class ObjectShot:
     """One view of one object."""
 
     observation: Observation
@@ -47,13 +47,15 @@ class Shot:
         return self.observation.views[0]
 
 
-Pair = tuple[Shot, Shot]
+Pair = tuple[ObjectShot, ObjectShot]
 PairDrawer = Callable[[np.random.Generator], Pair]
 
 
-def collect_shots(recordings: Iterable[Iterable[Frame]], pipeline: Pipeline, prior_of: DepthPrior) -> list[list[Shot]]:
+def collect_shots(
+    recordings: Iterable[Iterable[Frame]], pipeline: Pipeline, prior_of: DepthPrior
+) -> list[list[ObjectShot]]:
     """Each object's shots. Every third keyframe is held out: it is neither an input nor a target in training."""
-    objects: dict[tuple[int, int], list[Shot]] = defaultdict(list)
+    objects: dict[tuple[int, int], list[ObjectShot]] = defaultdict(list)
     keyframes = 0
     for number, frames in enumerate(recordings):
         pipeline.reset()
@@ -70,7 +72,7 @@ def collect_shots(recordings: Iterable[Iterable[Frame]], pipeline: Pipeline, pri
             prior = prior_of(sighting.frame)
             for label, single in sighting.observations.items():
                 if label in ids and len(single.points) >= FEWEST_POINTS:
-                    objects[number, ids[label]].append(Shot(single, prior, keyframes % HELD_OUT_EVERY == 0))
+                    objects[number, ids[label]].append(ObjectShot(single, prior, keyframes % HELD_OUT_EVERY == 0))
             if keyframes % MOST_KEYFRAMES == 0:
                 break
     return [
@@ -79,7 +81,7 @@ def collect_shots(recordings: Iterable[Iterable[Frame]], pipeline: Pipeline, pri
     ]
 
 
-def pairs_among(shots: list[Shot], spec: ModelSpec) -> list[Pair]:
+def pairs_among(shots: list[ObjectShot], spec: ModelSpec) -> list[Pair]:
     """Ordered pairs in which the second view adds enough voxels, and the object has not moved."""
     grids = {shot: place_grid(shot.observation, spec) for shot in shots}
     return [
@@ -111,6 +113,6 @@ def pair_drawer(pairs: list[Pair]) -> PairDrawer:
     return partial(_random_pair, list(partners.items()))
 
 
-def _random_pair(choices: list[tuple[Shot, list[Shot]]], rng: np.random.Generator) -> Pair:
+def _random_pair(choices: list[tuple[ObjectShot, list[ObjectShot]]], rng: np.random.Generator) -> Pair:
     first, partners = choices[rng.integers(len(choices))]
     return first, partners[rng.integers(len(partners))]

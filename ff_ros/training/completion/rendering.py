@@ -26,12 +26,12 @@ def at_pixels(images: Tensor, pixels: Tensor) -> Tensor:
 def render_rays(occupancy: Tensor, crops: Crops, pixels: Tensor) -> Rendered:
     """One sample a voxel. A ray outside the mask ends at what it measured: the object may go on behind that."""
     resolution, size = occupancy.shape[-1], crops.depth.shape[-1]
-    turn, shift = crops.projection[..., :3], crops.projection[..., 3]
-    middle = turn[..., 2, :].sum(-1) * (resolution - 1) / 2 + shift[..., 2]
+    linear, translation = crops.projection[..., :3], crops.projection[..., 3]
+    middle = linear[..., 2, :].sum(-1) * (resolution - 1) / 2 + translation[..., 2]
     depths = middle[..., None, None] + torch.arange(-0.75 * resolution, 0.75 * resolution, device=occupancy.device)
     rays = torch.stack([pixels % size, pixels // size, torch.ones_like(pixels)], -1).float()
-    inverse = torch.linalg.inv(turn).mT
-    indices = (rays @ inverse)[..., None, :] * depths[..., None] - (shift[..., None, :] @ inverse)[..., None, :]
+    inverse = torch.linalg.inv(linear).mT
+    indices = (rays @ inverse)[..., None, :] * depths[..., None] - (translation[..., None, :] @ inverse)[..., None, :]
     grid = (2 * indices / (resolution - 1) - 1).flip(-1)
     along = F.grid_sample(occupancy[:, None], grid, align_corners=True)[:, 0]
     reach = at_pixels(crops.depth, pixels)[..., None]

@@ -10,7 +10,7 @@ from ff_ros.completion.model.spec import ModelSpec
 from ff_ros.errors import InputError
 from ff_ros.io.datasets.scannet import FEWEST_VIEWS, ScannedObject
 from ff_ros.training.completion.depth_prior import DepthPrior, MonocularDepth
-from ff_ros.training.completion.real_views import Pair, Shot, adds_enough
+from ff_ros.training.completion.real_views import ObjectShot, Pair, adds_enough
 
 MOST_TRIES = 200  # first views, before the data is taken to have no pair
 
@@ -28,5 +28,5 @@ def scannet_pair(
             for second_number, second in views:
                 if adds_enough(first.views[0], second.views[0], grid):
                     priors = [prior_of(scanned.frame(number, with_color)) for number in (first_number, second_number)]
-                    return Shot(first, priors[0]), Shot(second, priors[1])
+                    return ObjectShot(first, priors[0]), ObjectShot(second, priors[1])
     raise InputError("no object was seen from two places that differ enough")

@@ -14,13 +14,14 @@ from ff_ros.completion.grid import place_grid
 from ff_ros.completion.model.file import Model
 from ff_ros.completion.model.spec import ModelSpec
 from ff_ros.training.completion.denoising import denoise, occupancy_loss, train_model
-from ff_ros.training.completion.real_views import PairDrawer, Shot
+from ff_ros.training.completion.real_views import ObjectShot, PairDrawer
 from ff_ros.training.completion.rendering import depth_loss, random_pixels, render_rays, silhouette_loss
 from ff_ros.training.loop import Seed
-from ff_ros.training.plan import Plan
+from ff_ros.training.plan import TrainingPlan
 from ff_ros.world.observation import Observation
 
 FIRST_PHASE = 0.4  # of the run: measured voxels are held, and nothing is rendered
+GRID_JITTER = 0.015  # of its side
 
 Batch = tuple[Crops, Crops, Tensor]  # the first view, both views, and their depth priors
 
@@ -34,9 +35,9 @@ class LossWeights:
 def _batches(draw_pair: PairDrawer, spec: ModelSpec, size: int, seed: Seed) -> Iterator[Batch]:
     rng = np.random.default_rng(seed)
 
-    def example(first: Shot, second: Shot) -> tuple[Crops, Crops, Crops]:
+    def example(first: ObjectShot, second: ObjectShot) -> tuple[Crops, Crops, Crops]:
         grid = place_grid(first.observation, spec)
-        grid = replace(grid, centre=grid.centre + grid.axes @ rng.normal(0, 0.015 * grid.sides))
+        grid = replace(grid, centre=grid.centre + grid.axes @ rng.normal(0, GRID_JITTER * grid.sides))
         both = Observation((first.view, second.view), first.observation.support)
         smooth = replace(both, views=tuple(replace(shot.view, depth=shot.prior) for shot in (first, second)))
         return crops_of(first.observation, grid), crops_of(both, grid), crops_of(smooth, grid)
@@ -57,7 +58,9 @@ def pseudo_truth(evidence: Tensor, belief: Tensor | None) -> Tensor:
     return torch.where(on_surface & ~empty, measured, belief * (~empty | near_point))
 
 
-def train_on_views(model: Model, draw_pair: PairDrawer, weights: LossWeights, batch_size: int, plan: Plan) -> Model:
+def train_on_views(
+    model: Model, draw_pair: PairDrawer, weights: LossWeights, batch_size: int, plan: TrainingPlan
+) -> Model:
     spec = model.spec
     teacher = copy.deepcopy(model.network).eval() if model.history and spec.predicts_solids else None
 

@@ -18,9 +18,9 @@ from ff_ros.world.views import views_of
 
 SHOTS_A_LAYOUT = 4
 FEWEST_POINTS = 50
-SCREEN_SHARE = 0.25
+SCREEN_FRACTION = 0.25
 SUPPORT_KNOWN = 0.9
-FUSED_SHARE = 0.3  # of the objects, which also give an example of several views
+FUSED_FRACTION = 0.3  # of the objects, which also give an example of several views
 MOST_FUSED = 3
 REGISTRATION_ERROR_M = 0.0007
 REGISTRATION_ERROR_RAD = 0.005
@@ -37,13 +37,13 @@ def observations(rng: Generator, meshes: Meshes, width: int) -> Iterator[tuple[O
             views = [shot[label] for shot in shots if label in shot and len(shot[label].points) >= FEWEST_POINTS]
             for view in views:
                 yield Observation((view,), support), placed
-            if len(views) > 1 and rng.random() < FUSED_SHARE:
+            if len(views) > 1 and rng.random() < FUSED_FRACTION:
                 others = views[1 : rng.integers(2, MOST_FUSED + 1)]
                 yield Observation((views[0], *(_misregistered(rng, view) for view in others)), support), placed
 
 
 def _views(rng: Generator, layout: Scene, meshes: Meshes, support: Plane | None, width: int) -> dict[int, View]:
-    shot = random_shot(rng, layout, meshes, width, SCREEN_SHARE)
+    shot = random_shot(rng, layout, meshes, width, SCREEN_FRACTION)
     if not shot.labels.any():
         return {}
     depth = warped(rng, sense_harshly(rng, shot.depth, shot.labels, shot.camera))
@@ -57,5 +57,7 @@ def _views(rng: Generator, layout: Scene, meshes: Meshes, support: Plane | None,
 
 
 def _misregistered(rng: Generator, view: View) -> View:
-    turn = Rotation.from_rotvec(rng.normal(0, REGISTRATION_ERROR_RAD, 3)).as_matrix()
-    return view.transformed(rigid(turn, view.centroid - turn @ view.centroid + rng.normal(0, REGISTRATION_ERROR_M, 3)))
+    rotation = Rotation.from_rotvec(rng.normal(0, REGISTRATION_ERROR_RAD, 3)).as_matrix()
+    return view.transformed(
+        rigid(rotation, view.centroid - rotation @ view.centroid + rng.normal(0, REGISTRATION_ERROR_M, 3))
+    )

@@ -14,11 +14,11 @@ from ff_ros.training.completion.denoising import denoise, occupancy_loss, train_
 from ff_ros.training.completion.examples import evidence_and_target, example_of
 from ff_ros.training.completion.simulated_views import MOST_FUSED, observations
 from ff_ros.training.loop import Seed
-from ff_ros.training.plan import Plan
+from ff_ros.training.plan import TrainingPlan
 from ff_ros.training.replay import Examples, ReplayBuffer, fresh_a_step, stacked
 
 PIXELS_A_VOXEL = 10  # the simulated image's width over the grid's resolution
-FUSED_SHARE = 1 / 8  # of a batch. They are kept apart, so that single views need no padding
+FUSED_FRACTION = 1 / 8  # of a batch. They are kept apart, so that single views need no padding
 
 ByViews = dict[int, Examples]
 
@@ -35,19 +35,19 @@ def _fresh(spec: ModelSpec, meshes: Meshes, size: int, seed: Seed) -> Iterator[B
         yield {views: stacked(group) for views, group in groups.items() if group}
 
 
-def train_on_shapes(model: Model, meshes: Meshes, batch_size: int, plan: Plan) -> Model:
+def train_on_shapes(model: Model, meshes: Meshes, batch_size: int, plan: TrainingPlan) -> Model:
     device = plan.torch_device
-    buffers = {1: ReplayBuffer(device), MOST_FUSED: ReplayBuffer(device, FUSED_SHARE)}
+    buffers = {1: ReplayBuffer(device), MOST_FUSED: ReplayBuffer(device, FUSED_FRACTION)}
 
     def loss_of(network: nn.Module, fresh: ByViews, _progress: float) -> Tensor:
         for views, examples in fresh.items():
             buffers[views].add(examples)
-        fused = round(FUSED_SHARE * batch_size) if len(buffers[MOST_FUSED]) else 0
+        fused = round(FUSED_FRACTION * batch_size) if len(buffers[MOST_FUSED]) else 0
         counts = {1: batch_size - fused, MOST_FUSED: fused}
         drawn = [
             evidence_and_target(buffers[views].draw(count), model.spec) for views, count in counts.items() if count
         ]
-        evidence, target = (torch.cat(each) for each in zip(*drawn, strict=True))
+        evidence, target = (torch.cat(tensors) for tensors in zip(*drawn, strict=True))
         return occupancy_loss(denoise(network, model.spec, evidence, target), target)
 
     return train_model(model, partial(_fresh, model.spec, meshes, fresh_a_step(batch_size, device)), loss_of, plan)
