@@ -31,3 +31,5 @@ def test_the_hard_set_is_saved_and_scored(tmp_path):
     assert samples["mmd"] < samples["f1_of_one"] + 0.15  # ... and nearly as good as the best
     assert samples["tmd_mm"] > 0
     assert figures["grasps"]["completed"]["no_grasp"] < figures["grasps"]["observed"]["no_grasp"]
+    assert figures["grasps"]["completed"]["failed"] < figures["grasps"]["observed"]["failed"]
+    assert figures["grasps"]["completed"]["failed_of_planned"] <= 0.2

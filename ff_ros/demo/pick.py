@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ff_ros.evaluation.picking import clear
+from ff_ros.evaluation.picking.clearing import clear
 from ff_ros.geometry.box import Box
 from ff_ros.geometry.camera import Camera
 from ff_ros.geometry.imaging.drawing import Painted, draw, mesh_of_box
@@ -39,7 +39,7 @@ class _Film:
         self._due_s = 0.0
 
     def on_plan(self, cell: Cell, result: Result, grasp: Grasp) -> None:
-        shapes = [replace(each, id=SHAPE_COLOR_ID).painted() for each in pictured_objects(result)]
+        shapes = [replace(shape, id=SHAPE_COLOR_ID).painted() for shape in pictured_objects(result)]
         belief = draw([TABLE, *shapes, *outline_of_hand(grasp.pose, GRIPPER)], VIEW, EYE)
         self._belief = captioned(belief, "Completed shapes and the best grasp")
         self.pictures += [self._picture(cell)] * PLAN_FRAMES
@@ -72,7 +72,7 @@ def run_demo(path: Path) -> None:
     print(f"cleared {len(items) - len(cell.present)} of {len(items)} objects")
     if film.pictures:
         palette = side_by_side(film.pictures[:: len(film.pictures) // 8 + 1]).quantize(255)
-        first, *rest = (each.quantize(palette=palette, dither=Image.Dither.NONE) for each in film.pictures)
+        first, *rest = (picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in film.pictures)
         with writing_file(path) as draft:
             first.save(draft, save_all=True, append_images=rest, duration=1000 * FRAME_S / SPEED, loop=0)
         print(f"saved {path}")

@@ -34,11 +34,16 @@ def scene_by_method(result: Result, method: str) -> Scene:
     for found in result.objects:
         seen = found.cloud.points[found.cloud.measured]
         if method == "hull":
-            body = body_of_mesh(found.id, hull(at_most(seen, 4000), result.support), HULL_CONFIDENCE)
+            body = body_of_mesh(found.id, hull_of(found, result), HULL_CONFIDENCE)
             bodies.append(doubting_the_unseen(body, view))
         else:
             bodies.append(Body(found.id, seen, _estimated_normals(seen, view.sensor), np.ones(len(seen))))
+    bodies += scene.bodies[len(bodies) :]  # those out of sight are only obstacles
     return replace(scene, bodies=bodies, objects=())
+
+
+def hull_of(found: SceneObject, result: Result) -> Mesh:
+    return hull(at_most(found.cloud.points[found.cloud.measured], 4000), result.support)
 
 
 def grasp_scores(

@@ -30,7 +30,6 @@ class Body:
     normals: np.ndarray  # (n, 3), outward
     confidence: np.ndarray  # (n,) from 0 to 1, which only a measured point has
     samples: tuple["Body", ...] = ()  # other plausible shapes
-    by_sight: np.ndarray | None = None  # (n,) the confidence that the camera's view alone allows
 
     @cached_property
     def _sphere(self) -> tuple[Vector, float]:
@@ -49,11 +48,6 @@ class Body:
     def padded(self) -> np.ndarray:
         """The points, moved outward as far as the true surface may well lie."""
         return self.points + DOUBT_M * (1 - self.confidence[:, None]) * self.normals
-
-    def at_a_pinch(self, clearance: float) -> "Body":
-        """For a tight fit: sides that the outline bounds are believed, and the clearance covers other doubt too."""
-        confidence = self.confidence if self.by_sight is None else self.by_sight
-        return replace(self, confidence=np.minimum(confidence + clearance / DOUBT_M, 1))
 
     @cached_property
     def tree(self) -> cKDTree:
@@ -91,10 +85,10 @@ def body_of_mesh(key: int, mesh: Mesh, confidence: float = 1.0) -> Body:
 def doubting_the_unseen(body: Body, view: View) -> Body:
     """Nothing bounds a guess that faces away from the sensor. The outline bounds a side, if there is depth past it."""
     points, normals, confidence = (
-        np.ascontiguousarray(each, float) for each in (body.points, body.normals, body.confidence)
+        np.ascontiguousarray(values, float) for values in (body.points, body.normals, body.confidence)
     )
     by_sight = _by_sight(points, normals, confidence, tuple(view.sensor), view.projection, view.depth)
-    return replace(body, confidence=np.minimum(confidence, by_sight), by_sight=by_sight)
+    return replace(body, confidence=np.minimum(confidence, by_sight))
 
 
 def neighbours_together(points: np.ndarray) -> np.ndarray:

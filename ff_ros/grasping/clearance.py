@@ -61,6 +61,11 @@ def swept_boxes(gripper: Tool) -> np.ndarray:
     return corners
 
 
+def reach_of(gripper: Tool) -> float:
+    """How far from the surface that it takes any part of the hand may pass."""
+    return float(np.linalg.norm(swept_boxes(gripper), axis=2).max()) + gripper.gap[2]
+
+
 @cache
 def hand_of(gripper: Tool, least_clearance: float) -> Hand:
     boxes = swept_boxes(gripper)
@@ -75,7 +80,7 @@ def _edge_points(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     points: list[tuple[float, ...]] = []
     for axis in range(3):
         along = np.linspace(low[axis], high[axis], int((high[axis] - low[axis]) / EDGE_SPACING_M) + 2)
-        points += product(*(along if each == axis else (low[each], high[each]) for each in range(3)))
+        points += product(*(along if side == axis else (low[side], high[side]) for side in range(3)))
     return np.array(points)
 
 
@@ -124,10 +129,15 @@ def to_gap(point: Vector, gap: Vector) -> float:
 
 
 @compiled
-def clearance_of(grasp_from_world: Rigid, blocks: Blocks, hand: Hand, is_obstacle: bool) -> tuple[float, int]:
-    """From the points to the hand; or 0, and the row of one that is too near. No obstacle may lie in the gap either."""
+def clearance_of(
+    grasp_from_world: Rigid, blocks: Blocks, hand: Hand, needed: float, is_obstacle: bool
+) -> tuple[float, int]:
+    """From the points to the hand, and -1; or 0, and the row of a point that is nearer than `needed`.
+
+    An obstacle must keep as far from the gap between the fingers.
+    """
     points, spheres = blocks
-    boxes, gap, needed = hand.boxes, hand.gap, hand.least_clearance
+    boxes, gap = hand.boxes, hand.gap
     least = max(AMPLE_CLEARANCE_M, needed)
     for block in range(len(spheres)):
         centre, radius = move(grasp_from_world, read(spheres, block, 0)), spheres[block, 3]

@@ -27,16 +27,16 @@ class Gripper:
     wrist: Size = WRIST  # the end of the arm, behind the palm
     knuckle: Size | None = None  # the root of a finger, where that is thicker than its tip
     model: str = ""  # a preset's name, which says how it is mounted
+    linkage: Size | None = None  # what stands into the corner between the palm and each open finger
 
     def __post_init__(self) -> None:
-        sizes = [self.finger, self.palm, self.wrist, self.finger if self.knuckle is None else self.knuckle]
-        if any(len(size) != 3 for size in sizes) or not all(
-            0 < each < LARGEST_M for each in (self.opening, *np.ravel(sizes))
-        ):
+        names = ("finger", "palm", "wrist", "knuckle", "linkage")
+        sizes = {name: size for name in names if (size := getattr(self, name)) is not None}
+        lengths = [self.opening, *(length for size in sizes.values() for length in size)]
+        if any(len(size) != 3 for size in sizes.values()) or not all(0 < length < LARGEST_M for length in lengths):
             raise InputError(f"a gripper needs an opening and three sides for each box, in metres, not {self}")
-        for name in ("finger", "palm", "wrist", "knuckle"):  # lists and arrays would not be hashable
-            if (size := getattr(self, name)) is not None:
-                object.__setattr__(self, name, tuple(map(float, size)))
+        for name, size in sizes.items():  # lists and arrays would not be hashable
+            object.__setattr__(self, name, tuple(map(float, size)))
 
     @property
     def gap(self) -> Size:
@@ -49,9 +49,13 @@ class Gripper:
         return [_box(size, side * (width + size[1]) / 2, -self.finger[2] + size[2] / 2) for size in sizes]
 
     def body_boxes(self) -> list[Box]:
-        """The palm and the wrist."""
+        """All but the fingers."""
         palm_z = -self.finger[2] - self.palm[2] / 2
-        return [_box(self.palm, 0, palm_z), _box(self.wrist, 0, palm_z - (self.palm[2] + self.wrist[2]) / 2)]
+        boxes = [_box(self.palm, 0, palm_z), _box(self.wrist, 0, palm_z - (self.palm[2] + self.wrist[2]) / 2)]
+        if self.linkage is not None:
+            y, z = (self.opening - self.linkage[1]) / 2, self.linkage[2] / 2 - self.finger[2]
+            boxes += [_box(self.linkage, y, z), _box(self.linkage, -y, z)]
+        return boxes
 
     def boxes(self, width: float | None = None) -> list[Box]:
         """The whole hand in a grasp's frame, with the fingers `width` apart, or open."""
@@ -88,7 +92,9 @@ def _box(size: Size, y: float, z: float) -> Box:
 # Boxes around the collision shapes of franka_description, and of ros2_robotiq_gripper's robotiq_description.
 GRIPPERS = {
     "franka_hand": Gripper(0.08, (0.0175, 0.0152, 0.047), (0.064, 0.208, 0.092), knuckle=(0.022, 0.026, 0.028)),
-    "robotiq_2f_85": Gripper(0.085, (0.027, 0.021, 0.059), (0.075, 0.153, 0.104), knuckle=(0.036, 0.034, 0.03)),
+    "robotiq_2f_85": Gripper(
+        0.085, (0.027, 0.021, 0.059), (0.075, 0.153, 0.104), knuckle=(0.036, 0.034, 0.03), linkage=(0.036, 0.013, 0.015)
+    ),
 }
 GRIPPERS = {name: replace(gripper, model=name) for name, gripper in GRIPPERS.items()}
 

@@ -4,19 +4,34 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
 
 from ff_ros.geometry.transforms import apply, inverted, unit
+from ff_ros.grasping.body import Body
 from ff_ros.grasping.clearance import LEAST_CLEARANCE_M
 from ff_ros.grasping.grasp import COVERED_SCORE, Grasp, Plan, best_first
 from ff_ros.grasping.gripper import Tool
 from ff_ros.grasping.placing.planner import Placement, placements_in
-from ff_ros.grasping.planner import plan_on
+from ff_ros.grasping.planner import grasps_at, plan_on
 from ff_ros.grasping.scene import Scene, scene_of
 from ff_ros.grasping.targets import why_no_target
 from ff_ros.grasping.view import View, view_of
 from ff_ros.result import Result, SceneObject
 
 SHORTLIST = 5  # objects with a grasp, of which the best becomes the target. To plan a whole heap takes too long
+SEARCH_LASTS_S = 1.0  # after that, a better grasp may have become possible
+AS_GOOD = 0.95
+
+
+class Search(NamedTuple):
+    """What the planner last found on one object."""
+
+    stamp: float
+    situation: tuple  # a search that found nothing is repeated as soon as this changes
+    object_pose: np.ndarray
+    plan: Plan
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +42,7 @@ class Picks:
     gripper: Tool | None = None
     padding: float = LEAST_CLEARANCE_M
     region: Sequence[float] = ()
+    searches: dict[int, Search] = field(default_factory=dict, repr=False)  # by object; a stream's results share it
     _plans: dict[int, Plan] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -47,8 +63,29 @@ class Picks:
             if reason := self.why_no_target(found):
                 return Plan([], reason)
             body = next(body for body in self.scene.bodies if body.id == found.id)
-            self._plans[found.id] = plan_on(body, self.scene, self.gripper)
+            self._plans[found.id] = self._recalled(found, body, self.gripper) or self._search(found, body, self.gripper)
         return self._plans[found.id]
+
+    def _search(self, found: SceneObject, body: Body, gripper: Tool) -> Plan:
+        plan = plan_on(body, self.scene, gripper)
+        for key in self.searches.keys() - {other.id for other in self.result.objects}:
+            self.searches.pop(key, None)
+        self.searches[found.id] = Search(self.result.frame.stamp, self._situation(found), found.shape.pose, plan)
+        return plan
+
+    def _recalled(self, found: SceneObject, body: Body, gripper: Tool) -> Plan | None:
+        """A recent search's grasps, moved with the object and checked in this frame, if they are still as good."""
+        search = self.searches.get(found.id)
+        if search is None or not 0 < self.result.frame.stamp - search.stamp < SEARCH_LASTS_S:
+            return None
+        if not search.plan.grasps:
+            return search.plan if search.situation == self._situation(found) else None
+        poses = found.shape.pose @ inverted(search.object_pose) @ [grasp.pose for grasp in search.plan.grasps]
+        grasps = grasps_at(poses, body, self.scene, gripper)
+        return Plan(grasps) if grasps and grasps[0].score > AS_GOOD * search.plan.grasps[0].score else None
+
+    def _situation(self, found: SceneObject) -> tuple:
+        return self.gripper, self.padding, found.shape_version, [other.id for other in self.result.objects]
 
     def grasps(self, object_id: int | None = None) -> list[Grasp]:
         return best_first(self.plan(found) for found in self.result.objects if object_id in (None, found.id))

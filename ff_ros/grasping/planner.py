@@ -1,22 +1,33 @@
-"""Propose poses on each body, keep those where the hand fits and holds, and rank them."""
+"""Propose poses on each body, keep those where the hand fits and holds, and score them."""
 
 import numpy as np
 
-from ff_ros.grasping.body import Body
-from ff_ros.grasping.candidates import BITES, Candidates, skewed, square_candidates
-from ff_ros.grasping.clearance import AMPLE_CLEARANCE_M, above_planes, hand_of, swept_boxes
-from ff_ros.grasping.collision import SAME_PLACE_M, touches_boxes, touches_objects
-from ff_ros.grasping.grasp import Grasp, Plan, best_first, between, distinct, in_turn
+from ff_ros.grasping.body import DOUBT_M, Body
+from ff_ros.grasping.candidates import Candidates, skewed, square_candidates
+from ff_ros.grasping.clearance import AMPLE_CLEARANCE_M, above_planes, reach_of
+from ff_ros.grasping.grasp import COVERED_SCORE, LEAST_PROBABILITY, Grasp, Plan, ScoreModel, best_distinct, best_first
 from ff_ros.grasping.gripper import Gripper, SuctionCup, Tool
 from ff_ros.grasping.scene import Obstacles, Scene
-from ff_ros.grasping.suction import plan_suction
-from ff_ros.grasping.trials import FRICTION_ANGLE, try_poses
+from ff_ros.grasping.suction import plan_suction, suction_grasps_at
+from ff_ros.grasping.trials import FRICTION_ANGLE, Trials, try_poses
 
-RANKED = 60  # poses that hold, of which the best distinct ones are given
-LEVER_M = 0.03  # a grasp this far from the centre of mass scores half, as the weight twists it
-LEAST_MERIT = 0.03  # below it, a grasp is poor in several ways at once
+SCORED = 60  # poses that hold, of which the best distinct ones are given
 LOW_M = 0.015
-PINCH_SCORE = 0.3  # of a grasp that leaves no room for doubt about its object
+LEVER_M, BITE_M, TIGHT_M = 0.03, 0.01, 0.004  # the lengths over which these risks change
+FINGER_SCORES = ScoreModel(
+    7.87,
+    {
+        "slanted": 2.56,
+        "off_centre": 0.4,
+        "shallow": 2.62,
+        "sideways": 0.68,
+        "tight": 0.4,
+        "no_margin": 1.14,
+        "guessed_contact": 1.24,
+        "guessed_shape": 0.98,
+        "unseen_space": 1.22,
+    },
+)
 NOTHING = Obstacles(np.zeros((0, 3)), np.zeros((0, 3)), [], [])
 
 
@@ -25,78 +36,93 @@ def plan_in_scene(scene: Scene, gripper: Tool, ids: set[int]) -> list[Grasp]:
 
 
 def plan_on(body: Body, scene: Scene, gripper: Tool) -> Plan:
-    return (
-        plan_suction(body, scene, gripper) if isinstance(gripper, SuctionCup) else _plan_pinches(body, scene, gripper)
-    )
-
-
-def _plan_pinches(body: Body, scene: Scene, gripper: Gripper) -> Plan:
-    """Square to its surface if the hand fits so, else a little askew, and else at a pinch."""
+    """Square to its surface if the fingers fit so, else a little askew, and else with no margin for its unseen side."""
+    if isinstance(gripper, SuctionCup):
+        return plan_suction(body, scene, gripper)
     square = square_candidates(body, gripper, scene.up)
-    reach = float(np.linalg.norm(swept_boxes(gripper), axis=2).max()) + gripper.finger[2]
-    obstacles = scene.obstacles_around(body, reach)
-    if not (above_planes(square.poses, gripper, obstacles.planes) >= obstacles.clearance).any():
+    obstacles = scene.obstacles_around(body, reach_of(gripper))
+    poses = _most_promising_first(square, body, obstacles, scene.up, gripper)
+    if not len(poses):
         is_low = np.ptp(body.points @ scene.up) < LOW_M
         return Plan([], "it is too low for the fingers" if is_low else "no opposite faces of it fit the opening")
-    grasps = _best_among(square, body, obstacles, scene, gripper)
-    grasps = grasps or _best_among(skewed(square, scene.up), body, obstacles, scene, gripper)
-    if not grasps:
-        grasps = _best_among(square, body.at_a_pinch(obstacles.clearance), obstacles, scene, gripper, PINCH_SCORE)
+
+    def best_of(poses: np.ndarray, at_a_pinch: bool = False) -> list[Grasp]:
+        return _grasps_of(try_poses(poses, body, gripper, obstacles, SCORED, True, at_a_pinch), body, scene, gripper)
+
+    grasps = (
+        best_of(poses)
+        or best_of(_most_promising_first(skewed(square, scene.up), body, obstacles, scene.up, gripper))
+        or best_of(poses, at_a_pinch=True)
+    )
     return Plan(grasps, "" if grasps else "the open hand has no room at any place where it would hold")
 
 
-def _best_among(
-    candidates: Candidates, body: Body, obstacles: Obstacles, scene: Scene, gripper: Gripper, factor: float = 1.0
-) -> list[Grasp]:
-    # The most promising poses are tried first, since most are never reached.
-    heights = above_planes(candidates.poses, gripper, obstacles.planes)
-    placing = _placing_scores(candidates.poses, candidates.contacts, body, scene, gripper)
-    order = np.argsort(-placing * _friction_score(candidates.angles) * _clearance_score(heights), kind="stable")
-    order = order[heights[order] >= obstacles.clearance]
-    trials = try_poses(candidates.poses[order], body, gripper, obstacles, RANKED, planning=True)
+def grasps_at(poses: np.ndarray, body: Body, scene: Scene, gripper: Tool) -> list[Grasp]:
+    """Those of these poses that pass all of the planner's checks, scored anew. That is much quicker than a search."""
+    if isinstance(gripper, SuctionCup):
+        return suction_grasps_at(poses[:, :3, 3], -poses[:, :3, 2], body, scene, gripper).grasps
+    obstacles = scene.obstacles_around(body, reach_of(gripper))
+    return _grasps_of(try_poses(poses, body, gripper, obstacles, len(poses), True, True), body, scene, gripper)
 
-    scores = placing[order[trials.index]] * _friction_score(trials.angle) * _clearance_score(trials.clearance)
-    scores *= between(0.6, trials.confidence)
+
+def _most_promising_first(
+    candidates: Candidates, body: Body, obstacles: Obstacles, up: np.ndarray, gripper: Gripper
+) -> np.ndarray:
+    """The poses that clear the supports. Most are never tried."""
+    poses = candidates.poses
+    heights = above_planes(poses, gripper, obstacles.planes)
+    bites = np.linalg.norm(poses[:, :3, 3] - candidates.contacts, axis=1)
+    risks = _risks_of_pose(poses, bites, candidates.angles, heights, body, up)
+    order = np.argsort(-FINGER_SCORES.probability(risks), kind="stable")
+    return poses[order[heights[order] >= obstacles.clearance]]
+
+
+def _grasps_of(trials: Trials, body: Body, scene: Scene, gripper: Gripper) -> list[Grasp]:
+    poses = trials.poses
+    risks = _risks_of_pose(poses, trials.bite, trials.angle, trials.clearance, body, scene.up)
+    risks["no_margin"] = (AMPLE_CLEARANCE_M / 2 - trials.margin).clip(0) / DOUBT_M
+    risks["guessed_contact"] = 1 - trials.confidence
+    risks["guessed_shape"] = np.full(len(poses), 1 - body.confidence.mean())
     if scene.view:
-        scores *= between(0.1, 1 - 3 * scene.view.risk(_hand_points(trials.poses, gripper)).mean(1))
-    solids = hand_of(gripper, obstacles.clearance).solids[:-1]
-    is_offered = (scores >= LEAST_MERIT) & ~touches_objects(trials.poses, solids, scene.objects, scene.padding)
-    is_offered &= ~touches_boxes(trials.poses, solids, scene.slabs, SAME_PLACE_M)
-    scores *= factor
+        risks["unseen_space"] = scene.view.risk(_leading_corners(poses, gripper)).mean(1)
+    scores = FINGER_SCORES.probability(risks)
+    is_offered = scores >= LEAST_PROBABILITY
+    is_offered[is_offered] = ~scene.touches_collision_objects(poses[is_offered], gripper)
     if body.samples:
-        scores *= between(0.2, _share_held(trials.poses, body.samples, gripper))
-    scores = in_turn(scores, scene.is_covered(body))
-    best = distinct(trials.poses, [n for n in np.argsort(-scores, kind="stable") if is_offered[n]])
-    return [Grasp(body.id, trials.poses[n], float(trials.width[n]), float(scores[n]), gripper) for n in best]
+        scores *= _fraction_held(poses, body.samples, gripper)
+    if is_offered.any() and scene.is_covered(body):
+        scores *= COVERED_SCORE
+    return best_distinct(body.id, gripper, poses, trials.width, scores * is_offered, risks)
 
 
-def _placing_scores(poses: np.ndarray, contacts: np.ndarray, body: Body, scene: Scene, gripper: Gripper) -> np.ndarray:
-    """What the pose alone tells: balance, a deep bite, and an approach from above."""
-    offsets, approaches = contacts - body.centre, poses[:, :3, 2]
-    heights = offsets @ scene.up
+def _risks_of_pose(
+    poses: np.ndarray, bites: np.ndarray, angles: np.ndarray, clearances: np.ndarray, body: Body, up: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Those that can be estimated before a pose is tried."""
+    approaches = poses[:, :3, 2]
+    offsets = poses[:, :3, 3] - bites[:, None] * approaches - body.centre
+    heights = offsets @ up
     # Weight twists a grasp by its level distance. A body that hangs below the contacts steadies itself.
     lever_squared = np.einsum("ij,ij->i", offsets, offsets) - np.where(heights > 0, 0.9, 0.5) * heights**2
-    bites = np.einsum("ij,ij->i", poses[:, :3, 3] - contacts, approaches) / (BITES.max() * gripper.finger[2])
-    return between(0.6, bites) * between(0.5, -approaches @ scene.up) / (1 + lever_squared / LEVER_M**2)
+    return {
+        "slanted": (angles / FRICTION_ANGLE) ** 2,
+        "off_centre": np.log1p(lever_squared / LEVER_M**2),
+        "shallow": np.exp(-bites / BITE_M),
+        "sideways": 1 + approaches @ up,
+        "tight": np.exp(-clearances.clip(0) / TIGHT_M),
+    }
 
 
-def _friction_score(angles: np.ndarray) -> np.ndarray:
-    return between(0.1, 1 - (angles / FRICTION_ANGLE) ** 2)
-
-
-def _clearance_score(clearances: np.ndarray) -> np.ndarray:
-    return between(0.2, np.sqrt(clearances.clip(0) / AMPLE_CLEARANCE_M))
-
-
-def _hand_points(poses: np.ndarray, gripper: Gripper) -> np.ndarray:
-    """(n, k, 3): the leading corners of the open hand's boxes, which would strike first."""
+def _leading_corners(poses: np.ndarray, gripper: Gripper) -> np.ndarray:
+    """(n, k, 3): of the open hand's boxes. They would strike first."""
     signs = np.array([(x, y, 0.5) for x in (-0.5, 0.5) for y in (-0.5, 0.5)])
     corners = np.concatenate([box.pose[:3, 3] + signs * box.size for box in gripper.boxes()])
     return corners @ poses[:, :3, :3].transpose(0, 2, 1) + poses[:, None, :3, 3]
 
 
-def _share_held(poses: np.ndarray, samples: tuple[Body, ...], gripper: Gripper) -> np.ndarray:
-    held = np.zeros(len(poses))
+def _fraction_held(poses: np.ndarray, samples: tuple[Body, ...], gripper: Gripper) -> np.ndarray:
+    """Of all plausible shapes. The best guess is one of them, and holds."""
+    held = np.ones(len(poses))
     for sample in samples:
         held[try_poses(poses, sample, gripper, NOTHING, len(poses), planning=False).index] += 1
-    return held / len(samples)
+    return held / (len(samples) + 1)

@@ -12,7 +12,9 @@ from ff_ros.geometry.plane import Plane
 from ff_ros.geometry.points import at_most, thin
 from ff_ros.geometry.transforms import apply
 from ff_ros.grasping.body import OBSTACLE_SPACING_M, Body, body_of_object, doubting_the_unseen, neighbours_together
-from ff_ros.grasping.clearance import LEAST_CLEARANCE_M
+from ff_ros.grasping.clearance import LEAST_CLEARANCE_M, hand_of
+from ff_ros.grasping.collision import SAME_PLACE_M, touches_boxes, touches_objects
+from ff_ros.grasping.gripper import Tool
 from ff_ros.grasping.view import FRINGE_M, NO_SHADOWS, Shadows, View, up_of, view_of
 from ff_ros.result import Result, SceneObject
 
@@ -62,13 +64,20 @@ class Scene:
         is_fringe = distances < body.radius + FRINGE_M
         if is_fringe.any():
             is_fringe[is_fringe] = np.isfinite(body.tree.query(background[is_fringe], distance_upper_bound=FRINGE_M)[0])
-        others = [each.as_obstacle for each in self._near(body, reach)]
+        others = [other.as_obstacle for other in self._near(body, reach)]
         points = np.concatenate([background[~is_fringe & (distances < body.radius + reach)], *others])
         boxes = [*self.boxes, *(slab for slab in self.slabs if _is_over(slab, planes))]
         boxes = [box for box in boxes if _distance_to(box, body.centre) < body.radius + reach]
         if self.view:
             shadows = self.view.with_others_than(body.id, shadows)
         return Obstacles(points, background[is_fringe], planes, boxes, shadows, max(self.padding, LEAST_CLEARANCE_M))
+
+    def touches_collision_objects(self, poses: np.ndarray, gripper: Tool, except_id: int = 0) -> np.ndarray:
+        """(n,) whether the open hand or its approach touches a mesh or a slab that a motion planner is given."""
+        solids = hand_of(gripper, LEAST_CLEARANCE_M).solids[:-1]  # without the gap
+        objects = [found for found in self.objects if found.id != except_id]
+        touches_slab = touches_boxes(poses, solids, self.slabs, SAME_PLACE_M)
+        return touches_slab | touches_objects(poses, solids, objects, self.padding)
 
     def is_covered(self, body: Body) -> bool:
         """Whether another body rests on this one."""
@@ -101,16 +110,16 @@ class Scene:
         return self._backgrounds[key]
 
     def _near(self, body: Body, reach: float) -> list[Body]:
-        others = [each for each in self.bodies if each.id != body.id]
-        return [each for each in others if math.dist(each.centre, body.centre) < each.radius + body.radius + reach]
+        others = [other for other in self.bodies if other.id != body.id]
+        return [other for other in others if math.dist(other.centre, body.centre) < other.radius + body.radius + reach]
 
 
 def scene_of(result: Result, padding: float = LEAST_CLEARANCE_M, view: View | None = None) -> Scene:
     """Objects that are out of sight are among its bodies too."""
     view = view or view_of(result)
-    bodies = [doubting_the_unseen(body_of_object(each), view) for each in result.objects]
+    bodies = [doubting_the_unseen(body_of_object(found), view) for found in result.objects]
     bodies += map(body_of_object, result.hidden)
-    slabs = [each.slab for each in result.supports]
+    slabs = [support.slab for support in result.supports]
     objects = result.objects + result.hidden
     return Scene(bodies, result.support, result.unknown, view, slabs, result.surroundings, objects, padding)
 

@@ -10,8 +10,9 @@ from ff_ros.grasping.view import View, up_of
 from ff_ros.result import Result, SceneObject
 from ff_ros.world.surroundings.planes import CONTACT_M
 
-# A belt neither lifts nor spins what it carries.
-MOST_RISE_M_S, MOST_SPIN_RAD_S = 0.02, 0.5
+STILL_M_S = 0.02
+BELT_JITTER = 0.4  # of a thing's level speed: the error in its poses makes it seem to rise or to turn that fast
+EDGE_PIXELS = 2
 ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 RING = np.column_stack([np.cos(ANGLES), np.sin(ANGLES), 0 * ANGLES])
 BED_M = 0.05  # a surface that is farther in front of an object only hides it
@@ -20,19 +21,45 @@ BEDDED_FRACTION = 0.25  # of a ring around its foot
 
 def why_no_target(result: Result, view: View, found: SceneObject, region: Sequence[float] = ()) -> str:
     """Empty if it may be picked. `region` is the `pick_region` setting."""
-    centre, up = found.box.pose[:3, 3], up_of(result.support, view)
+    up = up_of(result.support, view)
     if found not in result.objects:
         return "it is out of sight"
     if not found.is_completed:
         return "too little of it was seen"
-    if len(region) and not ((region[:3] <= centre) & (centre <= region[3:])).all():
-        return "it lies outside pick_region"
+    if len(region) and not _lies_in(found, region):
+        return "it does not lie wholly in pick_region"
+    if _leads_out_of_view(found, view):
+        return "it leads out of view, as an arm would"
     lowest = _lowest_under(result, found)
     if not (lowest.rests_on or _is_bedded(result, lowest, view, up)):
         return "it is not seen to rest on anything"
-    if abs(found.velocity[:3] @ up) > MOST_RISE_M_S or np.linalg.norm(found.velocity[3:]) > MOST_SPIN_RAD_S:
+    if not _is_still_or_on_a_belt(found, up):
         return "it is moving, and not as on a belt"
     return ""
+
+
+def _lies_in(found: SceneObject, region: Sequence[float]) -> bool:
+    low, high = bounds(found.cloud.points)
+    return bool((low + CONTACT_M >= region[:3]).all() and (high - CONTACT_M <= region[3:]).all())
+
+
+def _leads_out_of_view(found: SceneObject, view: View) -> bool:
+    """Whether the image's edge cuts it off, and no earlier view has shown what lies beyond."""
+    if not any(found.id in edge for edge in _edges_of(view.ids)):
+        return False
+    optical = apply(inverted(view.world_from_optical), found.cloud.points[found.cloud.measured])
+    return bool(view.camera.pixels_of(optical)[2].mean() > 0.99)
+
+
+def _edges_of(image: np.ndarray) -> tuple[np.ndarray, ...]:
+    return image[:EDGE_PIXELS], image[-EDGE_PIXELS:], image[:, :EDGE_PIXELS], image[:, -EDGE_PIXELS:]
+
+
+def _is_still_or_on_a_belt(found: SceneObject, up: np.ndarray) -> bool:
+    """A belt neither lifts nor turns what it carries."""
+    linear, angular = found.velocity.reshape(2, 3)
+    rise, rim_speed = linear @ up, np.linalg.norm(angular) * found.box.size.mean() / 2
+    return bool(np.hypot(rise, rim_speed) < STILL_M_S + BELT_JITTER * np.linalg.norm(linear - rise * up))
 
 
 def _lowest_under(result: Result, found: SceneObject) -> SceneObject:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ff_ros.geometry.points import at_most
-from ff_ros.geometry.vectors import compiled, inverse, minus, read, read_rigid, write
-from ff_ros.grasping.body import Body
+from ff_ros.geometry.vectors import Rigid, compiled, inverse, minus, read, read_rigid, write
+from ff_ros.grasping.body import DOUBT_M, Body
 from ff_ros.grasping.clearance import (
     Blocks,
     Hand,
@@ -20,7 +20,7 @@ from ff_ros.grasping.clearance import (
     in_blocks,
     touches_any,
 )
-from ff_ros.grasping.contacts import between_fingers, contacts
+from ff_ros.grasping.contacts import between_fingers, friction_angle, patch_of
 from ff_ros.grasping.gripper import Gripper, Tool
 from ff_ros.grasping.scene import Obstacles
 from ff_ros.grasping.view import Shadows
@@ -30,7 +30,6 @@ REMEMBERED = 32  # obstacle points that were in the way of earlier poses, and so
 MOST_PINCHES = 800  # poses whose contacts are sought, on one body
 SMALL_BODY = 6000  # points. With fewer, each pinch costs less, so more are allowed
 FRICTION_ANGLE = float(np.arctan(0.5))  # rubber on plastic or card has at least this
-WIDTH, ANGLE, CONFIDENCE, CLEARANCE, SHIFT = range(5)  # the columns that the compiled loop fills
 
 
 @dataclass(frozen=True)
@@ -40,9 +39,19 @@ class Trials:
     index: np.ndarray  # (n,) among the poses tried
     poses: np.ndarray  # (n, 4, 4)
     width: np.ndarray  # between the contacts, m
+    bite: np.ndarray  # how far the fingertips pass the contacts, m
     angle: np.ndarray  # the least friction angle with which it holds, radians
     confidence: np.ndarray  # of the less certain contact
-    clearance: np.ndarray  # m
+    clearance: np.ndarray  # from the body and all obstacles, m
+    margin: np.ndarray  # from the body if it is as large as it may well be, m; negative if the hand would strike that
+
+
+class _Shape(NamedTuple):
+    """A `Body`, for the compiled loop."""
+
+    surface: Blocks  # a point, its normal and its confidence in each row
+    padded: Blocks
+    first_look: np.ndarray
 
 
 class _Around(NamedTuple):
@@ -55,23 +64,35 @@ class _Around(NamedTuple):
 
 
 def try_poses(
-    poses: np.ndarray, body: Body, gripper: Gripper, obstacles: Obstacles, most: int, planning: bool
+    poses: np.ndarray,
+    body: Body,
+    gripper: Gripper,
+    obstacles: Obstacles,
+    most: int,
+    planning: bool,
+    at_a_pinch: bool = False,
 ) -> Trials:
-    """The first `most` that hold. When `planning`, each is centred on the body, and needs room to spare."""
-    rows = np.column_stack([body.padded, body.normals, body.confidence]).take(body.order, axis=0)
-    surface, points, fringe = (
-        in_blocks(np.asarray(each, float)) for each in (rows, obstacles.points, obstacles.fringe)
+    """The first `most` that hold.
+
+    When `planning`, each is centred on the body and needs the obstacles' clearance. It needs as much margin too,
+    unless it is `at_a_pinch`.
+    """
+    rows = np.column_stack([body.points, body.normals, body.confidence]).take(body.order, axis=0).astype(float)
+    padded = np.asarray(body.as_obstacle, float)
+    shape = _Shape(
+        in_blocks(rows), in_blocks(padded), at_most(rows[:, :3].copy() if at_a_pinch else padded, FIRST_LOOK)
     )
+    points, fringe = (in_blocks(np.asarray(cloud, float)) for cloud in (obstacles.points, obstacles.fringe))
     around = _Around(points, fringe, box_rows(obstacles.boxes), obstacles.shadows)
     hand = hand_of(gripper, obstacles.clearance if planning else 1e-6)
-    first_look = at_most(surface.rows, FIRST_LOOK)
-    index, table = _try_poses(np.ascontiguousarray(poses), surface, first_look, around, hand, most, planning)
+    least_margin = -1.0 if at_a_pinch else hand.least_clearance
+    index, table = _try_poses(np.ascontiguousarray(poses), shape, around, hand, most, planning, least_margin)
+    shift, width, bite, angle, confidence, clearance, margin = table.T
     poses = poses[index]
-    poses[:, :3, 3] += table[:, SHIFT, None] * poses[:, :3, 1]
-    clearance = np.minimum(table[:, CLEARANCE], above_planes(poses, gripper, obstacles.planes))
+    poses[:, :3, 3] += shift[:, None] * poses[:, :3, 1]
+    clearance = np.minimum(clearance, above_planes(poses, gripper, obstacles.planes))
     fits = clearance >= hand.least_clearance
-    width, angle, confidence = table[fits][:, [WIDTH, ANGLE, CONFIDENCE]].T
-    return Trials(index[fits], poses[fits], width, angle, confidence, clearance[fits])
+    return Trials(*(column[fits] for column in (index, poses, width, bite, angle, confidence, clearance, margin)))
 
 
 def has_room(poses: np.ndarray, gripper: Tool, obstacles: Obstacles) -> np.ndarray:
@@ -88,7 +109,7 @@ def _has_room(poses: np.ndarray, points: Blocks, boxes: np.ndarray, shadows: Sha
         pose = inverse(read_rigid(poses, n))
         fits[n] = not (
             enters_box(pose, hand.solids, boxes, hand.least_clearance)
-            or clearance_of(pose, points, hand, False)[0] == 0
+            or clearance_of(pose, points, hand, hand.least_clearance, False)[1] >= 0
             or enters_shadow(inverse(pose), hand, shadows)
         )
     return fits
@@ -96,45 +117,72 @@ def _has_room(poses: np.ndarray, points: Blocks, boxes: np.ndarray, shadows: Sha
 
 @compiled
 def _try_poses(
-    poses: np.ndarray, surface: Blocks, first_look: np.ndarray, around: _Around, hand: Hand, most: int, centre: bool
+    poses: np.ndarray, shape: _Shape, around: _Around, hand: Hand, most: int, centre: bool, least_margin: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`surface` has a point, its normal and its confidence in each row. The cheapest checks come first."""
-    index, table = np.zeros(most, np.int64), np.zeros((most, 5))
-    between, in_the_way = np.empty((len(surface.rows), 5)), np.empty((REMEMBERED, 3))
+    """The cheapest checks come first."""
+    index, table = np.zeros(most, np.int64), np.zeros((most, 7))
+    between, in_the_way = np.empty((len(shape.surface.rows), 7)), np.empty((REMEMBERED, 3))
     boxes, solids, room, regions = hand.boxes, hand.solids, hand.least_clearance, around.boxes
     kept = pinched = blocked = 0
-    most_pinches = MOST_PINCHES * max(1, SMALL_BODY / len(surface.rows))
+    most_pinches = MOST_PINCHES * max(1, SMALL_BODY / len(between))
     for n in range(len(poses)):
         if kept == most or pinched >= most_pinches:
             break
         pose = inverse(read_rigid(poses, n))
-        if touches_any(pose, in_the_way, blocked, boxes) or touches_any(pose, first_look, FIRST_LOOK, boxes):
+        if touches_any(pose, in_the_way, blocked, boxes) or touches_any(pose, shape.first_look, FIRST_LOOK, boxes):
             continue
         if enters_box(pose, solids, regions, room):
             continue
 
         pinched += 1
-        middles, width, angle, confidence = contacts(between[: between_fingers(pose, surface, hand.gap, between)])
+        count = between_fingers(pose, shape.surface, hand.gap, between)
+        left, right = patch_of(between[:count], -1), patch_of(between[:count], 1)
+        angle = friction_angle(left, right)
         if angle > FRICTION_ANGLE:
             continue
-        # Fingers push an object to their middle, so they are centred on the best guess wherever the doubt allows.
-        origin = pose[3]
-        for middle in middles:
-            shift = middle if centre else 0.0
-            pose = pose[0], pose[1], pose[2], minus(origin, (0.0, shift, 0.0))
-            clearance = clearance_of(pose, surface, hand, False)[0]
-            if clearance > 0:
-                break
+
+        middle = (left.y + right.y) / 2 if centre else 0.0
+        to_doubt = DOUBT_M * (left.confidence - right.confidence) / 2 if centre else 0.0
+        shift, clearance, margin = _centred(pose, shape, hand, middle, to_doubt, least_margin)
+        pose = _shifted(pose, shift)
         if clearance == 0 or enters_box(pose, solids, regions, room):
             continue
-        to_obstacles, obstacle = clearance_of(pose, around.points, hand, True)
-        if to_obstacles == 0:
+        to_obstacles, obstacle = clearance_of(pose, around.points, hand, room, True)
+        if obstacle >= 0:
             write(in_the_way, blocked % REMEMBERED, 0, read(around.points.rows, obstacle, 0))
             blocked += 1
             continue
-        clearance = min(clearance, to_obstacles, clearance_of(pose, around.fringe, hand, False)[0])
+        clearance = min(clearance, to_obstacles, clearance_of(pose, around.fringe, hand, room, False)[0])
         if clearance > 0 and not enters_shadow(inverse(pose), hand, around.shadows):
+            width, bite = max(right.y - left.y, 0.0), -max(left.low_z + left.high_z, right.low_z + right.high_z) / 2
             index[kept] = n
-            table[kept] = width, angle, confidence, clearance, shift
+            table[kept] = shift, width, bite, angle, min(left.confidence, right.confidence), clearance, margin
             kept += 1
     return index[:kept], table[:kept]
+
+
+@compiled
+def _centred(
+    pose: Rigid, shape: _Shape, hand: Hand, middle: float, to_doubt: float, least_margin: float
+) -> tuple[float, float, float]:
+    """The hand's shift along y, and its clearance and margin there. The clearance is 0 if it does not fit.
+
+    Fingers push an object to their middle. So they stay on the best guess of that, unless the doubtful side needs room.
+    """
+    best = middle, 0.0, -1.0
+    for fraction in 0.0, 0.3, 1.0:
+        shift = middle + fraction * to_doubt
+        margin, too_near = clearance_of(_shifted(pose, shift), shape.padded, hand, least_margin, False)
+        if too_near < 0 and margin > best[2]:
+            clearance = clearance_of(_shifted(pose, shift), shape.surface, hand, hand.least_clearance, False)[0]
+            if clearance > 0:
+                best = shift, clearance, margin
+        if best[2] >= hand.least_clearance or to_doubt == 0:
+            break
+    return best
+
+
+@compiled
+def _shifted(grasp_from_world: Rigid, along_y: float) -> Rigid:
+    x, y, z, translation = grasp_from_world
+    return x, y, z, minus(translation, (0.0, along_y, 0.0))

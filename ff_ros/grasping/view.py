@@ -9,6 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from ff_ros.geometry.camera import Camera, depth_tolerance
+from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.imaging.working_frame import working_step
 from ff_ros.geometry.plane import Plane
 from ff_ros.geometry.transforms import apply, inverted
@@ -43,6 +44,7 @@ class View:
     camera: Camera
     world_from_optical: np.ndarray
     pixel_m: float  # the width of a pixel at the farthest object
+    frame: Frame  # at its full resolution
 
     @property
     def sensor(self) -> np.ndarray:
@@ -81,6 +83,13 @@ class View:
         is_unseen = in_view & (depth > 0) & (optical[..., 2] > depth)
         return is_unseen * np.where(self.ids[rows, columns] > 0, RISK_BEHIND_BODY, 1)
 
+    def measured_behind(self, points: np.ndarray) -> np.ndarray:
+        """How far behind each point (..., 3) its pixel of the full image was measured. NaN if that has no depth."""
+        optical = apply(inverted(self.world_from_optical), points)
+        rows, columns, in_view = self.frame.camera.pixels_of(optical)
+        depth = self.frame.depth[rows, columns]
+        return np.where(in_view & (depth > 0), depth - optical[..., 2], np.nan)
+
     def _heights(self, plane: Plane) -> np.ndarray:
         """Of each pixel's point over a plane of the world."""
         optical, camera = plane.transformed(inverted(self.world_from_optical)), self.camera
@@ -99,12 +108,12 @@ def up_of(support: Plane | None, view: View | None) -> np.ndarray:
 def view_of(result: Result) -> View:
     frame = result.frame
     sensor = frame.world_from_optical[:3, 3]
-    farthest = max((float(np.linalg.norm(each.box.pose[:3, 3] - sensor)) for each in result.objects), default=1.0)
+    farthest = max((float(np.linalg.norm(found.box.pose[:3, 3] - sensor)) for found in result.objects), default=1)
     working_pixel_m = farthest * working_step(frame) / frame.camera.fx
     step = max(1, int(COARSEST_PIXEL_M / working_pixel_m))
     coarse = replace(frame, color=None, color_pixels=None).decimated(step * working_step(frame))
     ids = np.where(allowed_pixels(coarse), result.id_image[::step, ::step].astype(np.int32), -1)
-    return View(coarse.depth, ids, coarse.camera, frame.world_from_optical, step * working_pixel_m)
+    return View(coarse.depth, ids, coarse.camera, frame.world_from_optical, step * working_pixel_m, frame)
 
 
 @compiled

@@ -4,14 +4,17 @@ import numpy as np
 import pytest
 import trimesh
 
-from ff_ros import GRIPPERS, SuctionCup
+from ff_ros import GRIPPERS, Grasp, SuctionCup
 from ff_ros.cli.main import main
 from ff_ros.evaluation.grasping import grasp_scores
+from ff_ros.evaluation.picking.clearing import Attempt
+from ff_ros.evaluation.picking.scoring import fitted
 from ff_ros.geometry.box import Box
 from ff_ros.geometry.camera import Camera
 from ff_ros.geometry.imaging.drawing import mesh_of_box
 from ff_ros.geometry.imaging.raster import rasterise
 from ff_ros.geometry.transforms import apply, rigid
+from ff_ros.grasping.grasp import ScoreModel
 from ff_ros.io.files.frames import write_frame
 from ff_ros.simulation.picking.cell import Cell
 from ff_ros.simulation.picking.layouts import Item, Layout
@@ -31,24 +34,49 @@ def test_the_physics_tells_a_good_grasp_from_bad_ones(tips, outcome):
     assert cell.present == ([] if outcome == "lifted" else [0])
 
 
-@pytest.mark.parametrize("task", [["--elevations", "30"], ["--elevations", "70", "--place"]])
-def test_a_table_is_cleared_from_depth_alone(tmp_path, task):
+def benchmarked(tmp_path, *flags):
     pytest.importorskip("mujoco", reason="needs mujoco")
     trimesh.creation.box((0.05, 0.12, 0.08)).export(tmp_path / "box.stl")
     trimesh.creation.cylinder(0.03, 0.1).export(tmp_path / "can.ply")
-    flags = ["--scenes", "1", "--layouts", "table", "--shapes", "completed", *task]
+    flags = ["--scenes", "1", "--layouts", "table", "--shapes", "completed", *flags]
     assert main(["bench", "pick", "--meshes", str(tmp_path), *flags, "--json", str(tmp_path / "figures.json")]) == 0
-    (row,) = json.loads((tmp_path / "figures.json").read_text())
-    assert (row["cleared"], row["crashed"], row["misplaced"]) == (6, 0, 0)
+    return json.loads((tmp_path / "figures.json").read_text())
+
+
+def test_a_table_is_cleared_from_depth_alone(tmp_path):
+    (row,) = benchmarked(tmp_path, "--elevations", "30")
+    assert (row["cleared"], row["crashed"]) == (6, 0)
+
+
+def test_a_miscalibrated_wrist_camera_puts_things_where_it_planned(tmp_path, monkeypatch):
+    monkeypatch.setattr("ff_ros.simulation.picking.layouts.OBJECTS", 2)
+    (row,) = benchmarked(tmp_path, "--elevations", "70", "--place")
+    assert (row["cleared"], row["crashed"], row["misplaced"]) == (2, 0, 0)
+
+
+def test_grasps_succeed_about_as_often_as_their_scores_say(tmp_path):
+    rows = benchmarked(tmp_path, "--elevations", "45", "--scores")
+    assert sum(row["trials"] for row in rows) >= 10
+    assert abs(sum(row["trials"] * (row["score"] - row["succeeded"]) for row in rows)) < 2
+
+
+def test_the_fit_finds_the_weights_that_the_outcomes_follow():
+    rng, truth = np.random.default_rng(0), ScoreModel(3.0, {"a": 4.0, "b": 0.5})
+    attempts = []
+    for a, b in rng.random((3000, 2)):
+        outcome = "lifted" if rng.random() < truth.probability({"a": a, "b": b}) else "dropped"
+        attempts.append(Attempt(Grasp(1, np.eye(4), 0, 0, risks={"a": a, "b": b}), outcome))
+    model = fitted(attempts)
+    assert (model.intercept, *model.weights.values()) == pytest.approx((3, 4, 0.5), abs=0.4)
 
 
 def test_grasps_hold_on_the_truth_more_often_with_completion(pipeline, frame, scene):
     result = pipeline.complete(frame)
     meshes = {key: placed.mesh() for key, placed in enumerate(scene.objects, 1)}
-    scores = list(grasp_scores(result, meshes, {each.id: each for each in result.objects}))
+    scores = list(grasp_scores(result, meshes, {found.id: found for found in result.objects}))
     ours, observed = ([row for name, row in scores if name == method] for method in ("completed", "observed"))
     assert np.mean([row["failed"] for row in ours]) < np.mean([row["failed"] for row in observed])
-    assert np.mean([row["failed_of_planned"] for row in ours if not row["no_grasp"]]) < 0.3
+    assert np.mean([row["failed_of_planned"] for row in ours if not row["no_grasp"]]) < 0.2
 
 
 def test_complete_lists_grasps_in_the_sensor_frame_and_says_what_it_left_out(frame, scene, tmp_path, capsys):

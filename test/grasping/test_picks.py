@@ -15,6 +15,7 @@ from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.transforms import apply, inverted, is_rigid, shift
 from ff_ros.grasping import Picks, gripper_of
 from ff_ros.grasping.body import body_of_mesh
+from ff_ros.grasping.placing.resting import rests_of
 from ff_ros.grasping.planner import plan_in_scene, plan_on
 from ff_ros.grasping.scene import Scene
 from ff_ros.io.ros.outputs.answer import Answer
@@ -82,8 +83,9 @@ def test_the_hand_keeps_out_of_what_a_neighbour_hides(pipeline):
     assert grasps and not touches(grasps, hidden)
 
 
-def test_a_box_of_73_fits_an_opening_of_85(pipeline):
-    box = standing((0.11, 0.073, 0.09))
+@pytest.mark.parametrize("size", [(0.11, 0.073, 0.09), (0.073, 0.11, 0.09)])
+def test_a_box_of_73_fits_an_opening_of_85_even_with_a_face_turned_away(pipeline, size):
+    box = standing(size)
     frame, _ = filmed(box, [], 45)
     noisy = sense(np.random.default_rng(0), frame.depth, frame.camera, 0.5)
     grasps = plan_grasps(pipeline.complete(replace(frame, depth=noisy)), GRIPPERS["robotiq_2f_85"])
@@ -99,10 +101,49 @@ def test_each_object_has_grasps_or_a_reason(bench):
     assert plan_grasps(bench, HAND, pick_region=(-1, -1, -1, 1, 0.1, 1)) == []
 
 
-@pytest.mark.parametrize(("velocity", "may_be_picked"), [((0.2, 0, 0), True), ((0, 0, 0.1), False)])
-def test_a_thing_on_a_belt_may_be_picked_and_a_rising_one_may_not(bench, velocity, may_be_picked):
-    moving = replace(bench.objects[0], velocity=np.array([*velocity, 0, 0, 0]))
+@pytest.mark.parametrize(
+    ("velocity", "may_be_picked"),
+    [((0.2, 0, 0.04, 0.6, 0, 0), True), ((0, 0, 0.1, 0, 0, 0), False), ((0, 0, 0, 0, 0, 2), False)],
+)
+def test_a_thing_that_jitters_along_a_belt_may_be_picked_but_not_one_that_rises_or_spins(
+    bench, velocity, may_be_picked
+):
+    moving = replace(bench.objects[0], velocity=np.array(velocity, float))
     assert bool(plan_grasps(replace(bench, objects=[moving]), HAND)) == may_be_picked
+
+
+def test_an_arm_on_the_table_gets_no_grasp_since_it_leads_out_of_the_view_or_the_region(pipeline):
+    for length, region, reason in (0.8, (), "out of view"), (0.3, (-1, -1, 0, 1, 0.2, 1), "pick_region"):
+        result = labelled(pipeline, [standing((0.05, length, 0.04), 0, length / 2)], 50)
+        assert reason in Picks(result, HAND, region=region).plan(result.objects[0]).why_none
+    assert plan_grasps(result, HAND, pick_region=(-1, -1, 0, 1, 0.3, 1))
+
+
+def test_a_thing_that_was_seen_whole_may_be_picked_when_the_image_cuts_it_off(pipeline):
+    frame, _ = filmed(standing((0.05, 0.2, 0.04)), [], 50)
+    pipeline.complete(frame)
+    cut = np.s_[:, :350]
+    camera = replace(frame.camera, width=350)
+    result = pipeline.update(replace(frame, depth=frame.depth[cut], labels=frame.labels[cut], camera=camera, stamp=0.1))
+    assert plan_grasps(result, HAND)
+
+
+@pytest.mark.parametrize("gripper", [HAND, CUP])
+def test_a_streams_grasps_are_kept_and_follow_their_object_until_something_is_in_their_way(pipeline, gripper):
+    result, searches = labelled(pipeline, [standing((0.1, 0.05, 0.05))], 60), {}
+
+    def grasps_at(stamp, **changes):
+        later = replace(result, frame=replace(result.frame, stamp=stamp), **changes)
+        return Picks(later, gripper, searches=searches).grasps()
+
+    best = grasps_at(0.0)[0]
+    moved = grasps_at(0.1, objects=[result.objects[0].transformed(shift(0.003, 0, 0))])
+    assert min(np.abs(grasp.pose - shift(0.003, 0, 0) @ best.pose).max() for grasp in moved) < 0.02
+    assert searches[1].stamp == 0.0
+    lid = Box(shift(0, 0, 0.1), np.array([0.3, 0.3, 0.01]))
+    assert not touches(grasps_at(0.2, unknown=[lid]), lid, gripper)
+    assert searches[1].stamp == 0.2
+    assert grasps_at(1.3)[0].score == best.score
 
 
 def test_a_thing_that_is_bedded_in_the_background_may_be_picked(pipeline):
@@ -141,6 +182,12 @@ def test_a_cup_seals_neither_on_a_pin_nor_over_a_hole():
     assert 0.023 < min(np.linalg.norm(grasp.pose[:2, 3]) for grasp in grasps) < 0.035
 
 
+def test_a_cup_keeps_off_a_seam_that_only_the_depth_image_shows(pipeline):
+    cartons = [standing((0.08, 0.045, 0.03), 0, y) for y in (-0.0235, 0.0235)]
+    best = plan_grasps(labelled(pipeline, cartons, 89, names=[1, 1]), CUP)[0]
+    assert abs(best.pose[1, 3]) > CUP.diameter / 2
+
+
 def test_a_cup_lifts_what_is_too_wide_for_fingers(bench):
     assert plan_grasps(bench, CUP, 2)[0].pose[:3, 3] == pytest.approx((0, 0, 0.05), abs=0.012)
 
@@ -157,6 +204,12 @@ def test_placements_stand_on_the_table_clear_of_the_rest_with_room_for_the_hand(
         moved = replace(grasp, pose=placement.release)
         assert hand_points(moved, HAND)[:, 2].min() > 0
         assert not touches([moved], wide.box)
+
+
+def test_a_shape_may_be_placed_as_it_is_seen_to_stand_whatever_its_guessed_underside():
+    top = trimesh.creation.cone(0.03, 0.05).vertices * (1, 1, -1) + (0, 0, 0.0125)  # on its point
+    assert rests_of(top, np.array([0.0, 0, 1]))[0].up[2] == 1
+    assert all(rest.up[2] < 0.9 for rest in rests_of(top, None))
 
 
 def test_an_object_is_stacked_on_the_middle_of_another(bench):

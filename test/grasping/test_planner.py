@@ -17,8 +17,9 @@ from ff_ros.geometry.vectors import read_rigid
 from ff_ros.grasping import gripper_of
 from ff_ros.grasping.body import body_of_mesh, doubting_the_unseen
 from ff_ros.grasping.clearance import box_rows, enters_box, hand_of
-from ff_ros.grasping.planner import plan_in_scene
+from ff_ros.grasping.planner import NOTHING, plan_in_scene
 from ff_ros.grasping.scene import Scene
+from ff_ros.grasping.trials import try_poses
 from ff_ros.grasping.view import view_of
 from ff_ros.simulation.tabletop import camera_of, orbit
 
@@ -116,12 +117,22 @@ def test_a_wall_that_gives_depth_only_at_its_rim_is_avoided_below_it(pipeline):
     assert not touches(plan_grasps(replace(result, unknown=[]), GRIPPERS["franka_hand"]), wall, GRIPPERS["franka_hand"])
 
 
-def test_a_body_may_reach_into_the_missing_depth_at_its_edge(pipeline):
+def test_a_grasp_scores_less_if_the_body_may_reach_into_missing_depth_at_its_edge(pipeline):
     frame, _ = filmed(standing((0.12, 0.078, 0.06)), [], 89)
     is_lost = ndimage.binary_dilation(frame.labels, iterations=5) & (frame.labels == 0)
-    whole, holed = (view_of(pipeline.complete(replace(frame, depth=frame.depth * kept))) for kept in (True, ~is_lost))
-    for view, width, fits in (whole, 0.078, True), (holed, 0.078, False), (holed, 0.075, True):  # the last at a pinch
-        assert bool(plan([doubting_the_unseen(block(1, (0.12, width, 0.06)), view)])) == fits
+    views = (view_of(pipeline.complete(replace(frame, depth=frame.depth * kept))) for kept in (True, ~is_lost))
+    whole, holed = (plan([doubting_the_unseen(block(1, (0.12, 0.078, 0.06)), view)])[0] for view in views)
+    assert holed.risks["no_margin"] > whole.risks["no_margin"] + 0.3
+    assert holed.score < whole.score
+
+
+@pytest.mark.parametrize(
+    ("radius", "tips_z", "holds"), [(0.005, -0.01, True), (0.03, -0.01, True), (0.03, 0.02, False)]
+)
+def test_fingers_hold_a_rod_of_any_thickness_across_its_middle_and_not_above_it(radius, tips_z, holds):
+    rod = trimesh.creation.cylinder(radius, segment=[(-0.05, 0, 0), (0.05, 0, 0)], sections=64)
+    body, pose = body_of_mesh(1, Mesh(rod.vertices, rod.faces)), rigid(np.diag([1.0, -1, -1]), (0, 0, tips_z))
+    assert len(try_poses(pose[None], body, HAND, NOTHING, 1, planning=False).index) == holds
 
 
 def test_between_two_walls_the_hand_turns_within_the_friction_cone():

@@ -11,12 +11,12 @@ from scipy import ndimage
 from ff_ros.errors import InputError
 from ff_ros.geometry.box import Box, upright_box
 from ff_ros.geometry.camera import depth_tolerance
+from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.points import at_most
 from ff_ros.geometry.transforms import apply, inverted, rigid, shift, turn_about_z
 from ff_ros.grasping.body import Body
-from ff_ros.grasping.clearance import APPROACH_M, LEAST_CLEARANCE_M, hand_of
-from ff_ros.grasping.collision import touches_objects
-from ff_ros.grasping.grasp import Grasp, between
+from ff_ros.grasping.clearance import APPROACH_M, LEAST_CLEARANCE_M
+from ff_ros.grasping.grasp import Grasp
 from ff_ros.grasping.gripper import Size, SuctionCup
 from ff_ros.grasping.placing.resting import Rest, rests_of
 from ff_ros.grasping.scene import Scene, scene_of
@@ -65,8 +65,11 @@ def plan_placements(
     return placements_in(scene_of(result, padding), result, object_id, on, grasp)
 
 
-def placements_in(scene: Scene, result: Result, object_id: int, on: str | None, grasp: Grasp | None) -> list[Placement]:
-    objects = {found.id: found for found in scene.objects}
+def placements_in(
+    scene: Scene, result: Result, object_id: int, on: str | None, grasp: Grasp | None, mesh: Mesh | None = None
+) -> list[Placement]:
+    """`mesh` stands in for the object's own, as a baseline's does."""
+    objects = {found.id: found for found in result.objects + result.hidden}
     supports = {f"support_{support.id}": support.slab for support in result.supports}
     others = {f"object_{key}": key for key in objects if key != object_id}
     if object_id not in objects:
@@ -79,7 +82,7 @@ def placements_in(scene: Scene, result: Result, object_id: int, on: str | None, 
     if not found.is_completed:
         return []
     body = next(body for body in scene.bodies if body.id == object_id)
-    points = at_most(found.mesh.vertices, 4000) - body.centre
+    points = at_most((mesh or found.mesh).vertices, 4000) - body.centre
     rests = rests_of(points, scene.up if found.rests_on.startswith("support") else None)
 
     placements = []
@@ -145,7 +148,7 @@ def _spots(
     for rest, quarter in product(rests, range(4)):
         site_from_world = turn_about_z(quarter * np.pi / 2) @ upright_box(points, rest.up).pose[:3, :3].T
         half = np.abs(points @ site_from_world[:2].T).max(0)
-        foot = _window(np.full(2, rest.margin / 2))
+        foot = _window(np.full(2, max(rest.margin, 0) / 2))
         level = ndimage.minimum_filter(site.floor, foot, mode="constant", cval=-np.inf)
         fits, has_ample_room = (
             ndimage.maximum_filter(site.top, _window(half + room), mode="constant", cval=np.inf) < level + LEVEL_M
@@ -153,7 +156,8 @@ def _spots(
         )
         rotation = site.world_from_site[:3, :3] @ site_from_world
         kept_upright, kept_heading = rest.up @ site.world_from_site[:3, 2], (np.trace(rotation) + 1) / 4
-        factors = between(0.3, np.array([rest.tipping_angle / STEADY_ANGLE, kept_upright, kept_heading]))
+        steadiness = 1.0 if rest.is_present else rest.tipping_angle / STEADY_ANGLE
+        factors = np.interp([steadiness, kept_upright, kept_heading], (0, 1), (0.3, 1))
         scores = fits * np.where(has_ample_room, 1, 0.7) * factors.prod() / (1 + off_centre)
         for _ in range(SPOTS):
             best = np.unravel_index(scores.argmax(), scores.shape)
@@ -177,9 +181,7 @@ def _with_room_for_hand(spots: list[Placement], scene: Scene, body: Body, grasp:
     obstacles = replace(obstacles, points=np.concatenate([obstacles.points, obstacles.fringe]))
     lip = obstacles.clearance if isinstance(grasp.gripper, SuctionCup) else 0
     fits = has_room(poses @ shift(0, 0, -lip), grasp.gripper, obstacles)
-    others = [found for found in scene.objects if found.id != body.id]
-    solids = hand_of(grasp.gripper, obstacles.clearance).solids[:-1]
-    fits[fits] = ~touches_objects(poses[fits], solids, others, scene.padding)
+    fits[fits] = ~scene.touches_collision_objects(poses[fits], grasp.gripper, except_id=body.id)
     return [replace(spots[n], release=poses[n]) for n in np.flatnonzero(fits)]
 
 

@@ -17,6 +17,7 @@ class Rest(NamedTuple):
     up: np.ndarray  # the direction, as the shape lies now, that would then point up
     height: float  # of the centre of mass
     margin: float  # from under that centre to the edge of the foot
+    is_present: bool = False  # it is seen to stand so, which outweighs any guess at its underside
 
     @property
     def tipping_angle(self) -> float:
@@ -24,15 +25,16 @@ class Rest(NamedTuple):
 
 
 def rests_of(points: np.ndarray, present_up: np.ndarray | None) -> list[Rest]:
-    """`points` (n, 3) of the surface, about the centre of mass. A way that it is seen to stand comes first."""
+    """`points` (n, 3) of the surface, about the centre of mass. The way that it is seen to stand is always one."""
     hull = ConvexHull(points)
     a, b, c = points[hull.simplices.T]
-    ups = [] if present_up is None else [present_up]
+    present = [] if present_up is None else [_rest_on(points, present_up)._replace(is_present=True)]
+    ups = [rest.up for rest in present]
     for face in np.argsort(-np.linalg.norm(np.cross(b - a, c - a), axis=1)):
         if len(ups) < FACES_TRIED and all(-hull.equations[face, :3] @ up < SAME_WAY for up in ups):
             ups.append(-hull.equations[face, :3])
-    rests = (_rest_on(points, up) for up in ups)
-    return [rest for rest in rests if rest.tipping_angle > LEAST_TIPPING_ANGLE][:MOST_RESTS]
+    others = (_rest_on(points, up) for up in ups[len(present) :])
+    return [*present, *(rest for rest in others if rest.tipping_angle > LEAST_TIPPING_ANGLE)][:MOST_RESTS]
 
 
 def _rest_on(points: np.ndarray, up: np.ndarray) -> Rest:

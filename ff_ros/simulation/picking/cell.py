@@ -1,10 +1,12 @@
 """The physics: a hand without an arm approaches, closes and lifts."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, Literal
 
 import numpy as np
 from numpy.random import Generator
+from scipy import ndimage
 
 from ff_ros.geometry.box import Box
 from ff_ros.geometry.camera import Camera
@@ -13,7 +15,7 @@ from ff_ros.geometry.imaging.drawing import grid_mesh, joined, mesh_of_box
 from ff_ros.geometry.imaging.raster import rasterise
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.transforms import apply, inverted, rigid, shift, to_xyzw
-from ff_ros.grasping import Gripper, Placement, SuctionCup, Tool
+from ff_ros.grasping import Gripper, SuctionCup, Tool
 from ff_ros.grasping.clearance import APPROACH_M
 from ff_ros.grasping.suction import BELLOWS_M
 from ff_ros.runtime.pretrained import optional
@@ -28,12 +30,13 @@ APPROACH_S, CLOSE_S, LIFT_S, HOLD_S = 0.3, 0.5, 0.7, 0.3
 SETTLE_S, LONGEST_SETTLING_S = 0.25, 8.0
 AT_REST_M = 0.0005  # of movement in SETTLE_S
 LIFT_M = 0.3
-RELEASE_HEIGHT_M, PLACED_WITHIN_M = 0.001, 0.005
+RELEASE_HEIGHT_M = 0.001
 GRIP_N = 40.0  # of each finger; a Franka Hand holds with up to 70
-FRICTION = "0.7 0.005 0.0003"  # sliding; and torsional and rolling, in metres
+FRICTION = (0.7, 0.005, 0.0003)  # sliding; and torsional and rolling, in metres
 DENSITY_KG_M3, MASS_KG = 600.0, (0.02, 0.8)
 AWAY = rigid(np.eye(3), (0, 0, 5))
 SENSOR_SEVERITY = 0.5
+MASK_PADDING = 4  # pixels
 TABLE = grid_mesh(1.5, 20)  # in tiles, since a triangle that reaches behind the camera is not drawn
 
 
@@ -49,6 +52,7 @@ class Cell:
         self._data = self._mujoco.MjData(self._model)
         self._is_hand = self._model.geom_bodyid > len(layout.items)  # the world and the items come first
         self.present = list(range(len(layout.items)))
+        self.held: list[int] = []
         self._place_hand(AWAY)
         self._settle()
         self._on_step = on_step
@@ -57,60 +61,85 @@ class Cell:
     def seconds(self) -> float:
         return self._data.time
 
+    @property
+    def hand_pose(self) -> np.ndarray:
+        return self._pose_of("hand")
+
+    def item_pose(self, key: int) -> np.ndarray:
+        return self._pose_of(f"item{key}")
+
     def meshes(self) -> dict[int, Mesh]:
         """The objects that are left, in the world, by their place in the layout."""
-        return {key: self.layout.items[key].mesh.transformed(self._pose_of(f"item{key}")) for key in self.present}
+        return {key: self.layout.items[key].mesh.transformed(self.item_pose(key)) for key in self.present}
 
     def hand_meshes(self) -> list[Mesh]:
         width = float(self._data.joint("finger1").qpos[0] + self._data.joint("finger-1").qpos[0])
-        return [mesh_of_box(box.transformed(self._pose_of("hand"))) for box in self._gripper.boxes(width)]
+        return [mesh_of_box(box.transformed(self.hand_pose)) for box in self._gripper.boxes(width)]
 
     def film(self, camera: Camera, world_from_optical: np.ndarray, rng: Generator) -> Frame:
-        """A noisy depth image with its pose, and no masks."""
-        whole = joined([TABLE, *map(mesh_of_box, self.layout.walls), *self.meshes().values()])
-        depth, _ = rasterise(apply(np.linalg.inv(world_from_optical), whole.vertices), whole.faces, camera)
-        return Frame(sense(rng, depth, camera, SENSOR_SEVERITY), camera, world_from_sensor=world_from_optical)
+        """A noisy depth image with its pose. The hand is excluded, as by a robot's mask. Nothing is labelled."""
 
-    def pick(self, pose: np.ndarray, placement: Placement | None = None) -> Outcome:
-        """A touch of anything by the open hand is a crash, and stops it. What is lifted leaves the cell.
+        def depth_of(meshes: list[Mesh]) -> np.ndarray:
+            whole = joined(meshes)
+            return rasterise(apply(inverted(world_from_optical), whole.vertices), whole.faces, camera)[0]
 
-        With a `placement`, fingers first put it down there, and its centre of mass must come to rest as planned.
-        """
-        outcome = self._attempt(pose, placement)
-        self._place_hand(AWAY)
-        self._settle()
+        scene = depth_of([TABLE, *map(mesh_of_box, self.layout.walls), *self.meshes().values()])
+        hand = depth_of(self.hand_meshes())
+        shows_hand = (hand > 0) & ((hand < scene) | (scene == 0))
+        depth = sense(rng, np.where(shows_hand, hand, scene), camera, SENSOR_SEVERITY)
+        exclusion = ndimage.maximum_filter(shows_hand, 2 * MASK_PADDING + 1) if shows_hand.any() else None
+        return Frame(depth, camera, exclusion=exclusion, world_from_sensor=world_from_optical)
+
+    def pick(self, pose: np.ndarray) -> Outcome:
+        """What is lifted leaves the cell."""
+        outcome = self.lift(pose)
+        self.take_away(self.held)
         return outcome
 
-    def _attempt(self, pose: np.ndarray, placement: Placement | None) -> Outcome:
-        centres = self._data.xipos[1:].copy()
+    def trial(self, pose: np.ndarray, friction: float) -> Outcome:
+        """What a pick would come to with that coefficient of friction. The cell stays as it is."""
+        before = copy(self._data)
+        self._model.geom_friction[:, 0] = friction
+        outcome = self.lift(pose)
+        self._model.geom_friction[:, 0] = FRICTION[0]
+        self._data, self.held = before, []
+        return outcome
+
+    def lift(self, pose: np.ndarray) -> Outcome:
+        """Approach, close and rise. A touch of anything by the open hand is a crash, and stops it."""
         open_m = self._gripper.opening / 2
         bellows_m = BELLOWS_M if isinstance(self._tool, SuctionCup) else 0
-        self._place_hand(pose @ rigid(np.eye(3), (0, 0, -APPROACH_M - bellows_m)))
+        self._place_hand(pose @ shift(0, 0, -APPROACH_M - bellows_m))
         if not (self._move((0, 0, APPROACH_M, open_m), APPROACH_S, guarded=True) and self._run(0.1, guarded=True)):
             return "crashed"
-        lifted = self._suck(pose, self._tool) if isinstance(self._tool, SuctionCup) else self._pinch(pose)
-        outcome: Outcome = "lifted" if lifted else "dropped"
-        if lifted and placement and placement.release is not None:
-            self._put_down(lifted[0], pose, placement.release)
-            error = np.linalg.norm(self._data.xipos[1 + lifted[0]] - apply(placement.motion, centres[lifted[0]]))
-            outcome = "lifted" if error < PLACED_WITHIN_M else "misplaced"
-        for key in lifted:
-            self.present.remove(key)
-            self._data.joint(f"item{key}").qpos[:3] = 10 + key, 0, 0.3
-        return outcome
+        self.held = self._suck(pose, self._tool) if isinstance(self._tool, SuctionCup) else self._pinch(pose)
+        return "lifted" if self.held else "dropped"
 
-    def _put_down(self, key: int, pose: np.ndarray, release: np.ndarray) -> None:
-        """The carry is a jump of the hand and the object together, which keeps any slip in the grip."""
-        lift, open_m = self._data.ctrl[:3].copy(), self._gripper.opening / 2
-        above = release @ shift(*(LIFT_M * release[2, :3]))
-        carry = above @ inverted(pose @ shift(*(LIFT_M * pose[2, :3])))
-        item = carry @ self._pose_of(f"item{key}")
-        self._data.joint(f"item{key}").qpos[:] = *item[:3, 3], *np.roll(to_xyzw(item), 1)
-        self._set_base(above @ shift(*-lift))
-        down = lift - (LIFT_M - RELEASE_HEIGHT_M) * release[2, :3]
+    def move_hand(self, pose: np.ndarray) -> None:
+        """A jump of the hand with what it holds, which keeps any slip in the grip. Nothing is struck on the way."""
+        motion = pose @ inverted(self.hand_pose)
+        for key in self.held:
+            item = motion @ self.item_pose(key)
+            self._data.joint(f"item{key}").qpos[:] = *item[:3, 3], *np.roll(to_xyzw(item), 1)
+        self._set_base(pose @ shift(*-self._data.qpos[-5:-2]))
+        self._mujoco.mj_kinematics(self._model, self._data)
+
+    def put_down(self, release: np.ndarray) -> None:
+        """Come straight down to the pose, open, and back off."""
+        up, open_m = release[2, :3], self._gripper.opening / 2  # in the hand's axes
+        self.move_hand(shift(0, 0, APPROACH_M) @ release)
+        down = self._data.ctrl[:3] - (APPROACH_M - RELEASE_HEIGHT_M) * up
         self._move((*down, self._data.ctrl[3]), LIFT_S)
         self._move((*down, open_m), CLOSE_S)
         self._move((*(down - (0, 0, APPROACH_M)), open_m), APPROACH_S)
+        self.take_away([])
+
+    def take_away(self, keys: list[int]) -> None:
+        """These objects and the hand. The rest settle."""
+        for key in keys:
+            self.present.remove(key)
+            self._data.joint(f"item{key}").qpos[:3] = 10 + key, 0, 0.3
+        self.held = []
         self._place_hand(AWAY)
         self._settle()
 
@@ -150,8 +179,8 @@ class Cell:
     def _move(self, goal: tuple[float, ...], seconds: float, guarded: bool = False) -> bool:
         """To x, y, z in the hand's axes, and a finger's distance from the middle. False if `guarded` stops it."""
         start, end = self._data.ctrl.copy(), np.array([*goal, goal[3]])
-        for share in (1 - np.cos(np.linspace(0, np.pi, round(seconds / STEP_S)))) / 2:
-            self._data.ctrl[:] = start + share * (end - start)
+        for progress in (1 - np.cos(np.linspace(0, np.pi, round(seconds / STEP_S)))) / 2:
+            self._data.ctrl[:] = start + progress * (end - start)
             self._mujoco.mj_step(self._model, self._data)
             if self._on_step:
                 self._on_step(self)
@@ -201,7 +230,7 @@ def _model_text(layout: Layout, gripper: Gripper) -> str:
     <mujoco>
       <option timestep="{STEP_S}" integrator="implicitfast" cone="elliptic" impratio="10"/>
       <default>
-        <geom friction="{FRICTION}" condim="6" solref="0.005 1" solimp="0.95 0.99 0.001"/>
+        <geom friction="{_words(FRICTION)}" condim="6" solref="0.005 1" solimp="0.95 0.99 0.001"/>
         <position kp="40000" kv="700"/>
         <default class="hand">
           <geom contype="0"/>

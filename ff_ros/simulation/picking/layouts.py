@@ -53,11 +53,11 @@ class Item:
             return [hull.vertices]
         parts = trimesh.decomposition.convex_decomposition(self._trimesh, maxConvexHulls=24, resolution=60_000)
         corners = [np.asarray(part["vertices"]) for part in parts]
-        return [each for each in corners if np.linalg.matrix_rank(each - each[0], THINNEST_PART_M) == 3]
+        return [part for part in corners if np.linalg.matrix_rank(part - part[0], THINNEST_PART_M) == 3]
 
     @cached_property
     def resting_poses(self) -> tuple[np.ndarray, np.ndarray]:
-        """(n, 4, 4) poses on the plane z = 0, and the chance that it falls into each."""
+        """(n, 4, 4) poses on the plane z = 0, and the probability that it falls into each."""
         coarse = trimesh.Trimesh(self.mesh.sample(400)[0]).convex_hull
         return trimesh.poses.compute_stable_poses(coarse, threshold=0.0)
 
@@ -92,8 +92,8 @@ def _graspable(draw: Callable[[Generator], Item], widest: float, rng: Generator)
     """An item, a pose in which it rests over the origin with its length along x, and its size then."""
     for _ in range(MOST_DRAWS):
         item = draw(rng)
-        poses, chances = item.resting_poses
-        pose = poses[rng.choice(len(poses), p=chances / chances.sum())]
+        poses, probabilities = item.resting_poses
+        pose = poses[rng.choice(len(poses), p=probabilities / probabilities.sum())]
         box = upright_box(apply(pose, item.mesh.vertices), np.array([0.0, 0, 1]))
         length, width, height = box.size
         if width < widest and length < LONGEST_M and HEIGHT_M[0] < height < HEIGHT_M[1]:
@@ -148,8 +148,8 @@ def _above_a_bin(sizes: np.ndarray, rng: Generator) -> list[np.ndarray]:
     moves = []
     for size, radius, height in zip(sizes, radii, 2 * radii.cumsum() - radii, strict=True):
         place = rng.uniform(-1, 1, 2) * np.maximum(BIN_INSIDE_M[:2] / 2 - radius - 0.03, 0)
-        turn = Rotation.from_quat(rng.normal(size=4)).as_matrix()
-        moves.append(rigid(turn, (*place, height)) @ rigid(np.eye(3), (0, 0, -size[2] / 2)))
+        rotation = Rotation.from_quat(rng.normal(size=4)).as_matrix()
+        moves.append(rigid(rotation, (*place, height)) @ rigid(np.eye(3), (0, 0, -size[2] / 2)))
     return moves
 
 

@@ -67,7 +67,7 @@ class Answer:
     def summary(self, notes: Sequence[str]) -> dict[str, Any]:
         """The JSON of `~/trigger`. docs/topics.md describes it."""
         return {
-            "objects": [each.id for each in self.objects],
+            "objects": [found.id for found in self.objects],
             "target": self.target.id if self.target else None,
             "stamp": [self.header.stamp.sec, self.header.stamp.nanosec],
             "frame_id": self.header.frame_id,
@@ -117,7 +117,7 @@ def answer_of(
     gripper = gripper_of(settings.gripper) if settings.gripper else None
     sensor = bundle.message.header
     frame_id = sensor.frame_id if result.frame.world_from_sensor is None else settings.target_frame
-    picks = Picks(result, gripper, settings.padding, settings.pick_region)
+    picks = Picks(result, gripper, settings.padding, settings.pick_region, targets.searches)
     choose = partial(targets.choose, wanted=settings.target_id)
     return Answer(picks, messages.header(sensor.stamp, frame_id), sensor, bundle.ray_origin, prefix, choose, held)
 

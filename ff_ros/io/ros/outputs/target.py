@@ -10,6 +10,7 @@ from ff_ros.geometry.mesh import Mesh, mesh_of_field
 from ff_ros.geometry.points import at_most
 from ff_ros.geometry.transforms import rigid
 from ff_ros.grasping import Picks
+from ff_ros.grasping.picks import Search
 from ff_ros.result import SceneObject
 
 COARSENING = 2  # of the light mesh's cells, for a quarter of the triangles
@@ -23,10 +24,11 @@ def choose_target(picks: Picks, wanted: int, previous: int) -> SceneObject | Non
 
 
 class Targets:
-    """Remembers the last target, from one result to the next."""
+    """Remembers the last target and the grasps that were found, from one result to the next."""
 
     def __init__(self) -> None:
         self._previous = 0
+        self.searches: dict[int, Search] = {}
 
     def choose(self, picks: Picks, wanted: int) -> SceneObject | None:
         target = choose_target(picks, wanted, self._previous)
