@@ -1,7 +1,7 @@
 """What can be picked in one result, and what to pick next."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -9,20 +9,21 @@ from typing import NamedTuple
 import numpy as np
 
 from ff_ros.geometry.transforms import apply, inverted, unit
-from ff_ros.grasping.body import Body
-from ff_ros.grasping.clearance import LEAST_CLEARANCE_M
+from ff_ros.grasping.clearance import LEAST_CLEARANCE_M, hand_of
+from ff_ros.grasping.collision import touches_boxes
 from ff_ros.grasping.grasp import COVERED_SCORE, Grasp, Plan, best_first
 from ff_ros.grasping.gripper import Tool
 from ff_ros.grasping.placing.planner import Placement, placements_in
 from ff_ros.grasping.planner import grasps_at, plan_on
 from ff_ros.grasping.scene import Scene, scene_of
 from ff_ros.grasping.targets import why_no_target
-from ff_ros.grasping.view import View, view_of
+from ff_ros.grasping.view import View, up_of, view_of
 from ff_ros.result import Result, SceneObject
 
 SHORTLIST = 5  # objects with a grasp, of which the best becomes the target. To plan a whole heap takes too long
 SEARCH_LASTS_S = 1.0  # after that, a better grasp may have become possible
 AS_GOOD = 0.95
+NEAR_M = 0.04  # an object whose box is farther from the hand, beyond the padding, changes no check and no score
 
 
 class Search(NamedTuple):
@@ -62,18 +63,17 @@ class Picks:
         if found.id not in self._plans:
             if reason := self.why_no_target(found):
                 return Plan([], reason)
-            body = next(body for body in self.scene.bodies if body.id == found.id)
-            self._plans[found.id] = self._recalled(found, body, self.gripper) or self._search(found, body, self.gripper)
+            self._plans[found.id] = self._recalled(found, self.gripper) or self._search(found, self.gripper)
         return self._plans[found.id]
 
-    def _search(self, found: SceneObject, body: Body, gripper: Tool) -> Plan:
-        plan = plan_on(body, self.scene, gripper)
+    def _search(self, found: SceneObject, gripper: Tool) -> Plan:
+        plan = plan_on(self.scene.body(found.id), self.scene, gripper)
         for key in self.searches.keys() - {other.id for other in self.result.objects}:
             self.searches.pop(key, None)
         self.searches[found.id] = Search(self.result.frame.stamp, self._situation(found), found.shape.pose, plan)
         return plan
 
-    def _recalled(self, found: SceneObject, body: Body, gripper: Tool) -> Plan | None:
+    def _recalled(self, found: SceneObject, gripper: Tool) -> Plan | None:
         """A recent search's grasps, moved with the object and checked in this frame, if they are still as good."""
         search = self.searches.get(found.id)
         if search is None or not 0 < self.result.frame.stamp - search.stamp < SEARCH_LASTS_S:
@@ -81,7 +81,8 @@ class Picks:
         if not search.plan.grasps:
             return search.plan if search.situation == self._situation(found) else None
         poses = found.shape.pose @ inverted(search.object_pose) @ [grasp.pose for grasp in search.plan.grasps]
-        grasps = grasps_at(poses, body, self.scene, gripper)
+        scene = scene_of(_near_the_hand(self.result, found, poses, gripper, self.padding), self.padding, self._view)
+        grasps = grasps_at(poses, scene.body(found.id), scene, gripper)
         return Plan(grasps) if grasps and grasps[0].score > AS_GOOD * search.plan.grasps[0].score else None
 
     def _situation(self, found: SceneObject) -> tuple:
@@ -114,8 +115,20 @@ class Picks:
         if self.result.prompted:
             return found.score
         if self.gripper:
-            return float(found.box.pose[:3, 3] @ self.scene.up)
+            return float(found.box.pose[:3, 3] @ up_of(self.result.support, self._view))
         return float(unit(apply(inverted(self.result.frame.world_from_optical), found.box.pose[:3, 3]))[2])
+
+
+def _near_the_hand(result: Result, target: SceneObject, poses: np.ndarray, gripper: Tool, padding: float) -> Result:
+    """With only the objects that bear on these grasps, since preparing all would take longer than checking them."""
+    solids = hand_of(gripper, LEAST_CLEARANCE_M).solids
+
+    def is_near(found: SceneObject) -> bool:
+        radii = (np.linalg.norm(found.box.size) + np.linalg.norm(target.box.size)) / 2
+        may_rest_on_it = np.linalg.norm(found.box.pose[:3, 3] - target.box.pose[:3, 3]) < radii
+        return bool(may_rest_on_it or touches_boxes(poses, solids, [found.box], padding + NEAR_M).any())
+
+    return replace(result, objects=list(filter(is_near, result.objects)), hidden=list(filter(is_near, result.hidden)))
 
 
 def plan_grasps(

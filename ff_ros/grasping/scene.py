@@ -56,6 +56,9 @@ class Scene:
         """The hand prefers to approach against this direction."""
         return up_of(self.support, self.view)
 
+    def body(self, object_id: int) -> Body:
+        return next(body for body in self.bodies if body.id == object_id)
+
     def obstacles_around(self, body: Body, reach: float) -> Obstacles:
         """Within `reach` metres of the body."""
         planes = self._planes_under(body)

@@ -12,7 +12,6 @@ from ff_ros.world.surroundings.planes import CONTACT_M
 
 STILL_M_S = 0.02
 BELT_JITTER = 0.4  # of a thing's level speed: the error in its poses makes it seem to rise or to turn that fast
-EDGE_PIXELS = 2
 ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 RING = np.column_stack([np.cos(ANGLES), np.sin(ANGLES), 0 * ANGLES])
 BED_M = 0.05  # a surface that is farther in front of an object only hides it
@@ -45,14 +44,10 @@ def _lies_in(found: SceneObject, region: Sequence[float]) -> bool:
 
 def _leads_out_of_view(found: SceneObject, view: View) -> bool:
     """Whether the image's edge cuts it off, and no earlier view has shown what lies beyond."""
-    if not any(found.id in edge for edge in _edges_of(view.ids)):
+    if found.id not in view.ids_at_edge:
         return False
     optical = apply(inverted(view.world_from_optical), found.cloud.points[found.cloud.measured])
     return bool(view.camera.pixels_of(optical)[2].mean() > 0.99)
-
-
-def _edges_of(image: np.ndarray) -> tuple[np.ndarray, ...]:
-    return image[:EDGE_PIXELS], image[-EDGE_PIXELS:], image[:, :EDGE_PIXELS], image[:, -EDGE_PIXELS:]
 
 
 def _is_still_or_on_a_belt(found: SceneObject, up: np.ndarray) -> bool:

@@ -22,6 +22,7 @@ ABOVE_NOISE = 1.5  # in the sensor's tolerances: a point that is nearer a suppor
 FRINGE_M = 0.007  # unlabelled points this near a body are its own, which its mask missed
 HOLE_REACH_M = 0.03  # a surface may go on so far where there is no depth, as a bin's wall does when seen edge-on
 RISK_BEHIND_BODY = 0.25  # its own back is completed, but it may hide another
+EDGE_PIXELS = 2
 FAR_M = 1e6  # stands for infinity, which compiled loops do not allow for
 
 
@@ -54,6 +55,12 @@ class View:
     def projection(self) -> np.ndarray:
         """(1, 3, 4): from the world to column and row, both times depth, and depth. `read_rigid` takes it so."""
         return (self.camera.matrix @ inverted(self.world_from_optical)[:3])[None]
+
+    @cached_property
+    def ids_at_edge(self) -> set[int]:
+        """Of the bodies that the image cuts off."""
+        edges = self.ids[:EDGE_PIXELS], self.ids[-EDGE_PIXELS:], self.ids[:, :EDGE_PIXELS], self.ids[:, -EDGE_PIXELS:]
+        return {key for edge in edges for key in np.unique(edge).tolist()}
 
     def background_above(self, planes: Sequence[Plane]) -> tuple[np.ndarray, Shadows]:
         """The points (n, 3) of neither a body nor the robot, and what they hide. A plane stands for its own points."""

@@ -144,6 +144,8 @@ def test_a_streams_grasps_are_kept_and_follow_their_object_until_something_is_in
     assert not touches(grasps_at(0.2, unknown=[lid]), lid, gripper)
     assert searches[1].stamp == 0.2
     assert grasps_at(1.3)[0].score == best.score
+    above = replace(result.objects[0].transformed(shift(0, 0, 0.12)), id=2)
+    assert not touches(grasps_at(1.4, hidden=[above]), above.box, gripper)
 
 
 def test_a_thing_that_is_bedded_in_the_background_may_be_picked(pipeline):

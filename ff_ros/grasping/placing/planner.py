@@ -81,7 +81,7 @@ def placements_in(
     found = objects[object_id]
     if not found.is_completed:
         return []
-    body = next(body for body in scene.bodies if body.id == object_id)
+    body = scene.body(object_id)
     points = at_most((mesh or found.mesh).vertices, 4000) - body.centre
     rests = rests_of(points, scene.up if found.rests_on.startswith("support") else None)
 
