@@ -209,7 +209,7 @@ class NodeSettings(StreamSettings):
         default="", description="the joint in the postures of `~/plan_grasps`; empty takes the preset's usual name"
     )
     pick_region: tuple[float, ...] = Field(
-        default=(), description="a box like `workspace`; objects whose centre is outside are obstacles, but no targets"
+        default=(), description="a box like `workspace`; objects that reach outside it are obstacles, but no targets"
     )
 
     _by_camera: dict[str, Any] = PrivateAttr(default_factory=dict)  # values given as `CAMERA.SETTING`
