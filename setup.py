@@ -17,7 +17,8 @@ setup(
     python_requires=">=3.10",
     packages=find_packages(include=["ff_ros", "ff_ros.*"]),
     package_data={
-        "ff_ros": ["weights/*.safetensors", "evaluation/report/*", "io/pages/*.html", "io/pages/*.js", "nodes/*.xml"]
+        "ff_ros": ["weights/*.safetensors", "nodes/*.xml"],
+        "": ["*.css", "*.html", "*.js"],  # of the pages
     },
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/ff_ros"]),

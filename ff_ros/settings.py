@@ -226,6 +226,10 @@ class NodeSettings(StreamSettings):
             settings.for_camera(camera)
         return settings
 
+    @property
+    def by_camera(self) -> dict[str, Any]:
+        return dict(self._by_camera)
+
     def for_camera(self, camera: str) -> "NodeSettings":
         own = {name: self._by_camera[key] for name in CAMERA_SETTINGS if (key := f"{camera}.{name}") in self._by_camera}
         return super().checked(self.model_dump() | own)

@@ -45,7 +45,16 @@ def test_percentiles_are_good_to_two_percent():
     latencies = Latencies()
     for milliseconds in range(1, 101):
         latencies.add({"stage": milliseconds / 1000})
-    assert latencies.summary()["total"] == pytest.approx({"median": 50, "p95": 95, "max": 100}, rel=0.02)
+    assert latencies.summary()["total"] == pytest.approx({"mean": 50.5, "median": 50, "p95": 95, "max": 100}, rel=0.02)
+
+
+def test_a_stage_that_is_mostly_idle_does_not_look_slow():
+    latencies = Latencies()
+    for frame in range(10):
+        latencies.add({"tracking": 0.02} | ({"diffusion": 0.1} if frame == 3 else {}))
+    assert latencies.summary()["diffusion"] == pytest.approx(
+        {"mean": 10, "median": 0, "p95": 100, "max": 100}, rel=0.02
+    )
 
 
 def test_the_hull_reaches_down_to_the_support():

@@ -10,7 +10,7 @@ from scipy.spatial import cKDTree
 
 from ff_ros.errors import InputError
 from ff_ros.evaluation.baselines import SURFACE_POINTS, surfaces_by_method
-from ff_ros.evaluation.cases import Case, WorstCases
+from ff_ros.evaluation.checks import Check
 from ff_ros.evaluation.metrics import surface_scores
 from ff_ros.evaluation.tally import Means
 from ff_ros.geometry.imaging.visibility import look_up
@@ -28,6 +28,7 @@ MISSING = {"f1_5mm": 0.0, "f1_10mm": 0.0, "missing": 1.0}
 
 @dataclass(frozen=True)
 class TrueObject:
+    name: str
     surface: np.ndarray  # in the mesh's own frame
     frame: str
     frame_from_mesh: np.ndarray
@@ -40,9 +41,13 @@ def read_truth_file(path: Path) -> dict[int, TrueObject]:
         entries = [(path.parent / each["mesh"], str(each["frame"]), pose_of(each["pose"])) for each in listed]
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} must list a mesh, a frame and a 4x4 pose for each object ({error})") from error
+    if not entries:
+        raise InputError(f"{path} lists no object")
+    names = [mesh.name for mesh, _, _ in entries]
+    names = [name if names.count(name) == 1 else f"{name} (entry {key})" for key, name in enumerate(names, 1)]
     return {
-        key: TrueObject(read_mesh(mesh).sample(SURFACE_POINTS)[0], frame, pose)
-        for key, (mesh, frame, pose) in enumerate(entries, 1)
+        key: TrueObject(name, read_mesh(mesh).sample(SURFACE_POINTS)[0], frame, pose)
+        for key, (name, (mesh, frame, pose)) in enumerate(zip(names, entries, strict=True), 1)
     }
 
 
@@ -69,18 +74,18 @@ class TruthScorer:
     """Means over every true object in every frame that shows it. A missing object scores an F1 of 0."""
 
     def __init__(self) -> None:
-        self.means, self.worst = Means(), WorstCases()
+        self.means = Means()
         self._last: dict[int, tuple[SceneObject, np.ndarray, dict[str, dict[str, float]]]] = {}
 
-    def add(self, result: Result, truths: Mapping[int, np.ndarray]) -> float | None:
-        """`truths` are points on each true surface, in the result's frame. Returns this frame's mean F1 at 10 mm."""
-        ours = []
+    def add(self, result: Result, truths: Mapping[int, np.ndarray]) -> list[Check]:
+        """`truths` are points on each true surface, in the result's frame."""
+        checks = []
         for key, found in pair_with_truth(result, truths).items():
             scores = dict.fromkeys(METHODS, MISSING) if found is None else self._scores(key, found, truths[key], result)
             for method, figures in scores.items():
                 self.means.add(method, figures)
-            ours.append(scores["completed"]["f1_10mm"])
-        return round(float(np.mean(ours)), 4) if ours else None
+            checks.append(Check(found, scores["completed"]["f1_10mm"], truths[key], key))
+        return checks
 
     def _scores(self, key: int, found: SceneObject, truth: np.ndarray, result: Result) -> dict[str, dict[str, float]]:
         last = self._last.get(key)
@@ -88,7 +93,6 @@ class TruthScorer:
             surfaces = surfaces_by_method(found, result.support)
             scores = {method: surface_scores(points, truth) | {"missing": 0.0} for method, points in surfaces.items()}
             last = self._last[key] = found, truth[:4], scores
-            self.worst.add(Case(found, result.frame.stamp, "F1 at 10 mm", scores["completed"]["f1_10mm"], truth))
         return last[2]
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from helpers import surface
 
-from ff_ros.evaluation.identity import IdentityScorer
+from ff_ros.evaluation.recordings.identity import IdentityScorer
 
 RIGHT = {"id_switches": 0, "ghosts": 0, "frames_with_ghosts": 0, "spurious": 0, "ids": 5}
 
@@ -32,7 +32,8 @@ def without_first(truths):
 
 
 def test_a_new_id_for_the_same_object_is_one_switch(result, truths):
-    renamed = replace(result, objects=[replace(result.objects[0], id=9), *result.objects[1:]])
+    first, *others = result.objects
+    renamed = replace(result, objects=[replace(first, id=9), *others], views=result.views | {9: result.views[first.id]})
     assert scored((result, truths), (result, truths)) == RIGHT
     assert scored((result, truths), (renamed, truths), (renamed, truths)) == RIGHT | {"id_switches": 1, "ids": 6}
 

@@ -32,9 +32,21 @@ def add_settings_arguments(
 def settings_from(arguments: argparse.Namespace, kind: type[G], node_name: str, only: Iterable[str] = ()) -> G:
     """`kind` may be wider than the flags offered, so that a node's parameter file serves the command line too."""
     from_file = read_settings_file(arguments.config, node_name) if arguments.config else {}
-    flags = {name: value for name in only or kind.model_fields if (value := getattr(arguments, name, None)) is not None}
+    flags = _flags(arguments, only or kind.model_fields)
     offered = [name for name in CAMERA_SETTINGS if hasattr(arguments, name) and name not in flags]
     return kind.checked(from_file | _of_every_camera(from_file, offered) | flags)
+
+
+def cell_settings_from(arguments: argparse.Namespace) -> NodeSettings:
+    """For a command that reads all of a node's cameras. A flag wins over each camera's own value too."""
+    from_file = read_settings_file(arguments.config, "completion") if arguments.config else {}
+    flags = _flags(arguments, NodeSettings.model_fields)
+    kept = {name: value for name, value in from_file.items() if str(name).rpartition(".")[2] not in flags}
+    return NodeSettings.checked(kept | flags)
+
+
+def _flags(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
 
 
 def _of_every_camera(values: dict[str, Any], names: list[str]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from ff_ros.errors import InputError
-from ff_ros.io.bags import realsense_viewer
+from ff_ros.io.bags import moveit_types, realsense_viewer
 from ff_ros.io.bags.formats import SUFFIXES, Record, full_name, payload_of, records_of
 from ff_ros.io.files.frames import in_counting_order
 from ff_ros.io.ros.messages import Messages
@@ -30,6 +30,9 @@ def typestore(encoding: str) -> Any:
     store.register(get_types_from_msg(COMPRESSED_CLOUD_FIELDS, COMPRESSED_CLOUD))
     if encoding == "ros1":
         store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", TRANSFORMS))
+    else:
+        for name, definition in moveit_types.DEFINITIONS.items():
+            store.register(get_types_from_msg(definition, name))
     return store
 
 
@@ -56,6 +59,7 @@ class Topic:
     sample: Any = None  # the first readable message of a sensor topic
     first_time: float = 0.0  # of recording
     last_time: float = 0.0
+    longest_gap: float = 0.0  # between two messages, in seconds
 
 
 @dataclass
@@ -78,7 +82,10 @@ class Recording:
         self.topics: dict[str, Topic] = {}
         self.trees: dict[str, Tree] = {}  # by TF topic, less any `_static`
         for record in records():
-            topic = self.topics.setdefault(record.topic, Topic(record.kind, first_time=record.time))
+            topic = self.topics.setdefault(
+                record.topic, Topic(record.kind, first_time=record.time, last_time=record.time)
+            )
+            topic.longest_gap = max(topic.longest_gap, record.time - topic.last_time)
             topic.count, topic.last_time = topic.count + 1, record.time
             with suppress(InputError):  # replay counts it
                 self._survey(record, topic)

@@ -54,7 +54,7 @@ class Served(NamedTuple):
 
 
 class Dropped(NamedTuple):
-    camera: RecordedCamera
+    camera: str
     time: float  # of recording
     stamp: float | None  # None if the message cannot be read
     reason: str
@@ -172,13 +172,13 @@ class Replay(Generic[R]):
         try:
             message = message_of(record)
         except InputError as error:
-            yield Dropped(camera, record.time, None, str(error))
+            yield Dropped(camera.name, record.time, None, str(error))
             return
         while camera.stream.oldest and camera.stream.would_displace(message):
             yield from self._serve_up_to(camera.waiting_since)
         camera.stream.add(role, message, record.time)
         while camera.refusals:
-            yield Dropped(camera, record.time, seconds_of(message), camera.refusals.pop())
+            yield Dropped(camera.name, record.time, seconds_of(message), camera.refusals.pop())
 
     def _serve_up_to(self, time: float) -> Iterator[Served | Dropped]:
         """The frames that had arrived by then, in that order."""
@@ -191,7 +191,7 @@ class Replay(Generic[R]):
             except InputError as error:
                 from_end = min(bundle.arrived - camera.recorded.first_time, camera.recorded.last_time - bundle.arrived)
                 is_cut_off = isinstance(error, MissingTransform) and from_end < WAIT_S
-                yield Dropped(camera, bundle.arrived, seconds_of(bundle.message), str(error), is_cut_off)
+                yield Dropped(camera.name, bundle.arrived, seconds_of(bundle.message), str(error), is_cut_off)
             else:
                 yield Served(camera, bundle, frame)
 

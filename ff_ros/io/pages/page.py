@@ -20,13 +20,13 @@ _COVERED = 7  # a disc reaches over so many of them, so that random points leave
 _SHARP_EDGE = 0.75  # the cosine between the normals of two faces
 
 
-def page_of(title: str, scripts: Sequence[Path], data: Any) -> str:
+def page_of(title: str, scripts: Sequence[Path], data: Any, style: Path) -> str:
     """HTML in which `scripts` run after viewer.js, and find `data` in the constant DATA."""
     # Scripts write all of the data as text. With no "<" left, none of it can close the element that holds it.
     text = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
     code = "\n".join(path.read_text("utf-8") for path in (HERE / "common.js", HERE / "viewer.js", *scripts))
     return Template((HERE / "page.html").read_text("utf-8")).substitute(
-        title=html.escape(title), data=text, scripts=code
+        title=html.escape(title), data=text, scripts=code, style=style.read_text("utf-8")
     )
 
 

@@ -35,7 +35,7 @@ def review_page(name: str, assembly: Assembly, report: dict[str, Any]) -> str:
         for instance, (piece, placement) in enumerate(assembly.placements.items())
     ]
     data = report | {"name": name, "pieces": pieces, "summary": assembly.summary(), "most_sunk": MOST_SUNK}
-    return page_of(f"Review of {name}", _SCRIPTS, data)
+    return page_of(f"Review of {name}", _SCRIPTS, data, HERE / "review.css")
 
 
 def _laid_out(assembly: Assembly) -> dict[str, np.ndarray]:

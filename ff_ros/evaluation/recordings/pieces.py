@@ -10,7 +10,7 @@ from ff_ros.assembly.change import have_changed
 from ff_ros.assembly.settings import AssemblyNodeSettings
 from ff_ros.errors import InputError
 from ff_ros.evaluation.assembly import score_poses
-from ff_ros.evaluation.recording import Evaluation
+from ff_ros.evaluation.recordings.completion import Evaluation
 from ff_ros.evaluation.tally import Means
 from ff_ros.geometry.points import at_most
 from ff_ros.geometry.transforms import apply, rigid
@@ -52,10 +52,12 @@ def evaluate_pieces(
     metrics = {
         "topics": {"fragments": topic},
         "assembly": means.summary(),
+        "drops": drops.counts,
+        "damage": list(bag.damage.values()),
         "notes": notes,
         "settings": settings.model_dump(),
     }
-    return Evaluation(metrics | ({} if solved else {"error": f"no message on {topic} could be assembled"}), [])
+    return Evaluation(metrics | ({} if solved else {"error": f"no message on {topic} could be assembled"}))
 
 
 def against_truth(pieces: Sequence[Fragment], assembly: Assembly, truth: Mapping[str, np.ndarray]) -> dict[str, float]:

@@ -34,8 +34,8 @@ class IdentityScorer:
         self._switches += sum(self._last_ids.get(key, given) != given for key, given in paired.items())
         self._last_ids |= paired
         self._once_paired |= set(paired.values())
-        for found in result.objects:
-            self._pairings[found.id] = self._pairings.get(found.id, 0) + (1 if found.id in paired.values() else -1)
+        for key in (found.id for found in result.objects if found.id in result.views):  # not another camera's
+            self._pairings[key] = self._pairings.get(key, 0) + (1 if key in paired.values() else -1)
 
         if kept := [found for found in result.hidden if found.id in self._once_paired]:
             surfaces = cKDTree(np.concatenate([np.zeros((0, 3)), *(at_most(each, 5000) for each in truths.values())]))

@@ -1,0 +1,1 @@
+"""Measuring how ff_ros does on a recording."""

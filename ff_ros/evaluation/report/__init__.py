@@ -1,0 +1,1 @@
+"""Judging a recording's figures, comparing them with earlier ones, and showing them."""

@@ -1,0 +1,92 @@
+"""No bad run gets a good verdict, and no good run a bad one."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from recordings import CAMERA, PERIOD_S, circling, evaluated, record, write_truth
+
+from ff_ros.evaluation.report.verdict import judge, pace
+from ff_ros.geometry.transforms import shift
+from ff_ros.simulation.scene import Scene
+from ff_ros.simulation.tabletop import film
+
+
+def changed(**makers):
+    """The circling camera's frames, with each named field made from a frame's index and the frame."""
+    return lambda: [
+        replace(frame, **{name: make(index, frame) for name, make in makers.items()})
+        for index, frame in enumerate(circling())
+    ]
+
+
+def still():
+    return circling((0, 0))
+
+
+def empty_table():
+    return [replace(frame, depth=film(Scene([]), frame.world_from_sensor, CAMERA, None).depth) for frame in still()]
+
+
+late_poses = changed(world_from_sensor=lambda index, _: circling()[min(index + 1, 4)].world_from_sensor)
+shaky_poses = changed(world_from_sensor=lambda index, frame: frame.world_from_sensor @ shift(0.04 * (index % 2), 0, 0))
+no_first_pose = changed(world_from_sensor=lambda index, frame: frame.world_from_sensor if index else None)
+blank_frame = changed(depth=lambda index, frame: frame.depth * (index != 1))
+half_blank = changed(depth=lambda index, frame: frame.depth * ((np.arange(CAMERA.width) < 150) | (index == 0)))
+new_labels = changed(labels=lambda index, frame: np.where(frame.labels, frame.labels + 5 * index, 0))
+pause = changed(stamp=lambda index, frame: frame.stamp + 20 * PERIOD_S * (index > 3))
+off_centre = changed(camera=lambda *_: replace(CAMERA, cx=100.0))
+
+# The frames, further flags, the truth's options or None, the level, and words of one of the reasons.
+RUNS = {
+    "right": (circling, "", None, "good", "The best baseline, the convex hull"),
+    "cut off before the first transform": (no_first_pose, "", {}, "good", "1 of them at the bag's ends"),
+    "still, with truth": (still, "", {}, "good", "against the true shapes"),
+    "still": (still, "", None, "not checked", "No shape could be checked"),
+    "few objects, with truth": (still, "--max-range 0.72", {}, "poor", "were missed: object_1.ply in 2 of 2"),
+    "few objects": (circling, "--max-objects 3", None, "poor", "40% were left out"),
+    "wrong unit": (circling, "--depth-scale 0.00103", None, "poor", "depth_scale"),
+    "late stamps": (late_poses, "", None, "poor", "against later views"),
+    "shaky poses": (shaky_poses, "", None, "poor", "still objects jump"),
+    "blank frame": (blank_frame, "", None, "doubtful", "Dropped: 1 of 5 frames"),
+    "half blank": (half_blank, "", {}, "doubtful", "gave no depth"),
+    "no objects": (empty_table, "", None, "doubtful", "No frame has an object"),
+    "new ids": (new_labels, "--labels /camera/labels", None, "poor", "changed its id 20 times"),
+    "pause": (pause, "", None, "doubtful", "sent nothing for 10.5 s"),
+    "warning": (lambda: off_centre()[:1], "", None, "doubtful", "Warning in 1 frame: the calibration"),
+    "truth in an unknown frame": (circling, "", {"frame": "mocap"}, "doubtful", "could not be used: no transform"),
+    "truth elsewhere": (still, "", {"error": shift(0, 0, 1)}, "doubtful", "could not be used: objects are in view"),
+}
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_the_verdict_fits_the_run(run, tmp_path):
+    frames, flags, truth, level, words = RUNS[run]
+    bag = record(tmp_path / "bag", frames(), with_labels="labels" in flags)
+    if truth is not None:
+        write_truth(bag / "truth.json", **truth)
+    verdict = evaluated(tmp_path, bag, *flags.split())["verdict"]
+    assert verdict["level"] == level, verdict
+    assert any(words in reason["text"] for reason in verdict["reasons"]), verdict
+
+
+@pytest.fixture(scope="module")
+def metrics(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("right")
+    return evaluated(folder, record(folder / "bag", circling()))
+
+
+def test_a_baseline_that_wins_makes_a_high_score_doubtful(metrics):
+    scores = metrics["later_views"]
+    beaten = scores | {"completed": scores["completed"] | {"f1": 0.9}, "hull": scores["hull"] | {"f1": 0.97}}
+    verdict = judge(metrics | {"later_views": beaten})
+    assert verdict["level"] == "doubtful"
+    assert "the convex hull, does better with 0.97" in verdict["reasons"][0]["text"]
+
+
+@pytest.mark.parametrize(("mean_ms", "keeps_up"), [(450, True), (550, False)])
+def test_speed_is_judged_against_the_cameras_rate_and_apart_from_the_results(metrics, mean_ms, keeps_up):
+    timed = metrics | {"latency_ms": {"solids": {"mean": 1}, "tracking": {"mean": 2}, "total": {"mean": mean_ms}}}
+    assert pace(timed)["keeps_up"] is keeps_up
+    assert "slowest stage is tracking" in pace(timed)["text"]
+    assert judge(timed) == metrics["verdict"]
