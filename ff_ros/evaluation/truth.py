@@ -1,7 +1,7 @@
 """Scoring results against true meshes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +24,9 @@ VISIBLE_SHARE = 0.03  # of a true surface, for a frame to show it
 ON_TRUTH_M = 0.012  # a point this near a true surface lies on it, given the sensor's noise
 LEAST_COVER = 0.25  # of what the frame shows of it, for an object to be its match
 MISSING = {"f1_5mm": 0.0, "f1_10mm": 0.0, "missing": 1.0}
+MISPLACED_M = 0.04  # by a wrong calibration
+
+Pairs = dict[int, SceneObject | None]  # by true object
 
 
 @dataclass(frozen=True)
@@ -51,23 +54,32 @@ def read_truth_file(path: Path) -> dict[int, TrueObject]:
     }
 
 
-def pair_with_truth(result: Result, truths: Mapping[int, np.ndarray]) -> dict[int, SceneObject | None]:
+def pair_with_truth(result: Result, truths: Mapping[int, np.ndarray], slack: float = 0.0) -> Pairs:
     """For each true surface that the frame shows, the object that covers most of what it shows, one to one."""
     frame, visible = result.frame, {}
     for key, surface in truths.items():
         probes = at_most(surface, 1000)
-        seen = look_up(probes, frame.depth, frame.camera, frame.world_from_optical).on_surface
+        seen = look_up(probes, frame.depth, frame.camera, frame.world_from_optical, slack).on_surface
         if seen.mean() >= VISIBLE_SHARE:
             visible[key] = probes[seen]
     trees = [cKDTree(at_most(each.cloud.points, 5000)) for each in result.objects]
     cover = [
-        [np.isfinite(tree.query(seen, distance_upper_bound=ON_TRUTH_M)[0]).mean() for tree in trees]
+        [np.isfinite(tree.query(seen, distance_upper_bound=ON_TRUTH_M + slack)[0]).mean() for tree in trees]
         for seen in visible.values()
     ]
     table = np.reshape(cover, (len(visible), len(trees)))
     pairs = zip(*linear_sum_assignment(table, maximize=True), strict=True)
     paired = {list(visible)[row]: result.objects[column] for row, column in pairs if table[row, column] > LEAST_COVER}
     return {key: paired.get(key) for key in visible}
+
+
+def pair_despite_calibration(result: Result, truths: Mapping[int, np.ndarray]) -> Pairs:
+    """Depth that is a centimetre off shows no true surface at all, and the shapes made of it must not go unscored."""
+    pairs = pair_with_truth(result, truths)
+    spare = [found for found in result.objects if found.id in result.views and found not in pairs.values()]
+    unpaired = {key: surface for key, surface in truths.items() if not pairs.get(key)}
+    loose = pair_with_truth(replace(result, objects=spare), unpaired, MISPLACED_M)
+    return pairs | {key: found for key, found in loose.items() if found}
 
 
 class TruthScorer:
@@ -77,10 +89,10 @@ class TruthScorer:
         self.means = Means()
         self._last: dict[int, tuple[SceneObject, np.ndarray, dict[str, dict[str, float]]]] = {}
 
-    def add(self, result: Result, truths: Mapping[int, np.ndarray]) -> list[Check]:
+    def add(self, result: Result, truths: Mapping[int, np.ndarray], pairs: Pairs | None = None) -> list[Check]:
         """`truths` are points on each true surface, in the result's frame."""
         checks = []
-        for key, found in pair_with_truth(result, truths).items():
+        for key, found in (pairs or pair_with_truth(result, truths)).items():
             scores = dict.fromkeys(METHODS, MISSING) if found is None else self._scores(key, found, truths[key], result)
             for method, figures in scores.items():
                 self.means.add(method, figures)

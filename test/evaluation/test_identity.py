@@ -6,6 +6,7 @@ import pytest
 from helpers import surface
 
 from ff_ros.evaluation.recordings.identity import IdentityScorer
+from ff_ros.evaluation.truth import pair_with_truth
 
 RIGHT = {"id_switches": 0, "ghosts": 0, "frames_with_ghosts": 0, "spurious": 0, "ids": 5}
 
@@ -23,7 +24,7 @@ def truths(scene):
 def scored(*frames):
     scorer = IdentityScorer()
     for result, truths in frames:
-        scorer.add(result, truths)
+        scorer.add(result, truths, pair_with_truth(result, truths))
     return scorer.summary()
 
 

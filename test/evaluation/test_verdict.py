@@ -70,6 +70,12 @@ def test_the_verdict_fits_the_run(run, tmp_path):
     assert any(words in reason["text"] for reason in verdict["reasons"]), verdict
 
 
+def test_depth_that_is_a_little_off_leaves_no_object_unscored(tmp_path):
+    bag = record(tmp_path / "bag", circling((60,)))
+    metrics = evaluated(tmp_path, bag, "--truth", write_truth(tmp_path / "truth.json"), "--depth-scale", 0.00102)
+    assert [(true["frames"], true["missed"]) for true in metrics["true_objects"]] == [(1, 0)] * 5
+
+
 @pytest.fixture(scope="module")
 def metrics(tmp_path_factory):
     folder = tmp_path_factory.mktemp("right")

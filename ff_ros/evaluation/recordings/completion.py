@@ -16,7 +16,7 @@ from ff_ros.evaluation.recordings.objects import ObjectRecords
 from ff_ros.evaluation.recordings.steadiness import Steadiness
 from ff_ros.evaluation.recordings.timeline import MOST_PICTURES, Timeline
 from ff_ros.evaluation.tally import Latencies
-from ff_ros.evaluation.truth import TrueObject, TruthScorer
+from ff_ros.evaluation.truth import TrueObject, TruthScorer, pair_despite_calibration
 from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.imaging.visibility import look_up
 from ff_ros.geometry.points import at_most
@@ -142,8 +142,9 @@ class _Scorers:
     def _true_checks(self, result: Result, surfaces: Mapping[int, np.ndarray]) -> list[Check]:
         if not surfaces:
             return []
-        checks = self._against_truth.add(result, surfaces)
-        self._identity.add(result, surfaces)
+        pairs = pair_despite_calibration(result, surfaces)
+        checks = self._against_truth.add(result, surfaces, pairs)
+        self._identity.add(result, surfaces, pairs)
         self._scored += bool(checks)
         if result.views and not checks:
             self._unscored.add("objects are in view, but the depth shows no true one where the truth puts it")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.spatial import cKDTree
 
-from ff_ros.evaluation.truth import ON_TRUTH_M, pair_with_truth
+from ff_ros.evaluation.truth import ON_TRUTH_M, Pairs
 from ff_ros.geometry.points import at_most
 from ff_ros.result import Result, SceneObject
 
@@ -28,9 +28,9 @@ class IdentityScorer:
         self._ghosts: set[int] = set()
         self._ghost_frames = 0
 
-    def add(self, result: Result, truths: Mapping[int, np.ndarray]) -> None:
+    def add(self, result: Result, truths: Mapping[int, np.ndarray], pairs: Pairs) -> None:
         """`truths` are (n, 3) points on each true surface, in the result's frame."""
-        paired = {key: found.id for key, found in pair_with_truth(result, truths).items() if found}
+        paired = {key: found.id for key, found in pairs.items() if found}
         self._switches += sum(self._last_ids.get(key, given) != given for key, given in paired.items())
         self._last_ids |= paired
         self._once_paired |= set(paired.values())

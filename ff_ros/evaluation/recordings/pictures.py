@@ -13,7 +13,9 @@ from ff_ros.evaluation.checks import BAD_F1, Check
 from ff_ros.evaluation.metrics import THRESHOLD_M
 from ff_ros.evaluation.recordings.moment import Moment
 from ff_ros.geometry.frame import Frame
+from ff_ros.geometry.imaging.drawing import Painted
 from ff_ros.geometry.imaging.visibility import look_up
+from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.points import at_most
 from ff_ros.geometry.transforms import apply, axes_about, inverted, rigid
 from ff_ros.io.files.scene_picture import camera_image, outline_of_hand, side_view, up_of
@@ -21,7 +23,7 @@ from ff_ros.io.pages.page import surfels, triangles
 from ff_ros.result import SceneObject
 
 IMAGE_SIZE = (640, 480)
-POINTS = 9000  # of a frame's shapes together
+POINTS = 8000  # of a frame's shapes together
 FEWEST_POINTS = 30  # of one shape
 CONFIRMED_COLOR, REFUTED_COLOR, UNCHECKED_COLOR = (60, 130, 215), (215, 40, 35), (205, 205, 205)
 ERROR_SCALE = {0: CONFIRMED_COLOR, 5: (150, 205, 235), 10: (255, 205, 70), 20: REFUTED_COLOR}  # by millimetres
@@ -39,12 +41,13 @@ def picture_of(moment: Moment) -> dict[str, Any]:
     frame, checks = moment.result.frame, {check.found.id: check for check in moment.checks if check.found}
     missed = [check for check in moment.checks if check.found is None]
     count = max(POINTS // max(len(moment.result.objects) + len(missed), 1), FEWEST_POINTS)
+    against = "truth" if any(check.true_key for check in moment.checks) else "view" if checks else "depth"
     shapes, outlines = [], []
     for found in moment.result.objects:
         check = checks.get(found.id)
         label = str(found.id) if found.label == "object" else f"{found.id} {found.label}"
         about = {"id": found.id, "f1": check and round(check.f1, 3), "label": label}
-        shapes += [about | {"shape": _painted(found, check, frame, count)}, *_lacking(check, count // 4)]
+        shapes += [about | {"shape": _painted(found, check, against, frame, count)}, *_lacking(check, count // 4)]
         state = "bad" if check and check.f1 < BAD_F1 else "found"
         outlines.append({"label": label, "state": state, "lines": _mask_outline(moment.result.id_image == found.id)})
     for check in missed:
@@ -58,24 +61,37 @@ def picture_of(moment: Moment) -> dict[str, Any]:
         "outlines": [outline for outline in outlines if outline["lines"]],
         "shapes": shapes,
         "turn": _side_view(moment, [shape["shape"]["centre"] for shape in shapes]),
-        "against": "truth" if any(check.true_key for check in moment.checks) else "view" if checks else "depth",
+        "against": against,
         "why_empty": moment.result.why_empty,
     }
 
 
-def _painted(found: SceneObject, check: Check | None, frame: Frame, count: int) -> dict[str, Any]:
+def _painted(found: SceneObject, check: Check | None, against: str, frame: Frame, count: int) -> dict[str, Any]:
     """A check against a later view is of an earlier shape, so that one is shown."""
-    points, normals = (check.found if check and check.found else found).mesh.sample(count)
-    if check and check.true_key:
-        errors_mm = 1000 * cKDTree(check.reference).query(points)[0]
-        channels = zip(*ERROR_SCALE.values(), strict=True)
-        colors = np.transpose([np.interp(errors_mm, list(ERROR_SCALE), channel) for channel in channels])
-    else:
-        seen = look_up(points, frame.depth, frame.camera, frame.world_from_optical)
-        colors = np.tile(UNCHECKED_COLOR, (len(points), 1))
+    mesh = _coarsened((check.found if check and check.found else found).mesh, count)
+    colors = np.tile(UNCHECKED_COLOR, (len(mesh.vertices), 1))
+    if against != "truth":
+        seen = look_up(mesh.vertices, frame.depth, frame.camera, frame.world_from_optical)
         colors[seen.on_surface] = CONFIRMED_COLOR
         colors[seen.seen_through & (seen.gap > THRESHOLD_M)] = REFUTED_COLOR
-    return surfels(points, normals, colors)
+    elif check:
+        errors_mm = 1000 * cKDTree(check.reference).query(mesh.vertices)[0]
+        channels = zip(*ERROR_SCALE.values(), strict=True)
+        colors = np.transpose([np.interp(errors_mm, list(ERROR_SCALE), channel) for channel in channels])
+    return triangles(Painted(mesh, colors))
+
+
+def _coarsened(mesh: Mesh, count: int) -> Mesh:
+    """To about so many vertices, by merging those in each cube. The two sides of a thin wall stay apart."""
+    normals = np.zeros(mesh.vertices.shape)
+    np.add.at(normals, mesh.faces, mesh.area_vectors[:, None])
+    cubes = np.floor(mesh.vertices / np.sqrt(1.5 * mesh.area() / count))
+    _, first, cube = np.unique(cubes, axis=0, return_index=True, return_inverse=True)
+    is_opposed = (normals * normals[first[cube.ravel()]]).sum(1) < 0
+    _, merged, sizes = np.unique(2 * cube.ravel() + is_opposed, return_inverse=True, return_counts=True)
+    vertices = np.transpose([np.bincount(merged, column) / sizes for column in mesh.vertices.T])
+    faces = merged[mesh.faces]
+    return Mesh(vertices, faces[(faces != np.roll(faces, 1, axis=1)).all(1)])
 
 
 def _lacking(check: Check | None, count: int) -> list[dict[str, Any]]:

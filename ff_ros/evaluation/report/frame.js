@@ -15,7 +15,7 @@ class FramePanel {
     this.panels = add(parent, "div", "", "panels");
     const [left, right] = [add(this.panels, "figure"), add(this.panels, "figure")];
     this.picture = add(add(left, "div", "", "stage"), "div", "", "picture");
-    add(left, "figcaption", "The camera's image, or its depth. Each mask is outlined; red is a bad shape, and dashes a missed object.");
+    add(left, "figcaption", "The camera's image or depth, with each mask's outline. Red is a bad or missed object.");
     this.viewer = new Viewer(add(right, "div", "", "stage"), "m");
     this.key = add(right, "figcaption", "", "key");
   }

@@ -50,12 +50,12 @@ def surfels(points: np.ndarray, normals: np.ndarray, colors: np.ndarray) -> dict
 
 
 def triangles(painted: Painted) -> dict[str, Any]:
-    """A mesh as the viewer takes it."""
+    """A mesh of at most 65,536 vertices, as the viewer takes it."""
     from trimesh import Trimesh
 
     mesh = painted.mesh
     normals = Trimesh(mesh.vertices, mesh.faces, process=False).vertex_normals
-    return _vertices(mesh.vertices, normals, np.asarray(painted.colors)) | {"faces": _packed(mesh.faces, "<u4")}
+    return _vertices(mesh.vertices, normals, np.asarray(painted.colors)) | {"faces": _packed(mesh.faces, "<u2")}
 
 
 def _vertices(points: np.ndarray, normals: np.ndarray, colors: np.ndarray) -> dict[str, Any]:

@@ -54,7 +54,7 @@ function unpack(packed) {
     colors: read(Uint8Array, "colors", 1 / 255),
     radii: read(Uint8Array, "radii", packed.radius_step),
     edges: read(Int8Array, "edges", 1 / 127),
-    faces: "faces" in packed ? read(Uint32Array, "faces") : null,
+    faces: "faces" in packed ? read(Uint16Array, "faces") : null,
   };
 }
 
