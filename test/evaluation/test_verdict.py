@@ -33,6 +33,7 @@ shaky_poses = changed(world_from_sensor=lambda index, frame: frame.world_from_se
 no_first_pose = changed(world_from_sensor=lambda index, frame: frame.world_from_sensor if index else None)
 blank_frame = changed(depth=lambda index, frame: frame.depth * (index != 1))
 half_blank = changed(depth=lambda index, frame: frame.depth * ((np.arange(CAMERA.width) < 150) | (index == 0)))
+glass = changed(depth=lambda _, frame: frame.depth * (frame.labels != 3))
 new_labels = changed(labels=lambda index, frame: np.where(frame.labels, frame.labels + 5 * index, 0))
 pause = changed(stamp=lambda index, frame: frame.stamp + 20 * PERIOD_S * (index > 3))
 off_centre = changed(camera=lambda *_: replace(CAMERA, cx=100.0))
@@ -40,18 +41,20 @@ off_centre = changed(camera=lambda *_: replace(CAMERA, cx=100.0))
 # The frames, further flags, the truth's options or None, the level, and words of one of the reasons.
 RUNS = {
     "right": (circling, "", None, "good", "The best baseline, the convex hull"),
-    "cut off before the first transform": (no_first_pose, "", {}, "good", "1 of them at the bag's ends"),
+    "cut off before the first transform": (lambda: no_first_pose()[:2], "", {}, "good", "1 of them at the bag's ends"),
     "still, with truth": (still, "", {}, "good", "against the true shapes"),
     "still": (still, "", None, "not checked", "No shape could be checked"),
     "few objects, with truth": (still, "--max-range 0.72", {}, "poor", "were missed: object_1.ply in 2 of 2"),
-    "few objects": (circling, "--max-objects 3", None, "poor", "40% were left out"),
+    "few objects": (still, "--max-objects 3", None, "poor", "40% were left out"),
     "wrong unit": (circling, "--depth-scale 0.00103", None, "poor", "depth_scale"),
     "late stamps": (late_poses, "", None, "poor", "against later views"),
     "shaky poses": (shaky_poses, "", None, "poor", "still objects jump"),
     "blank frame": (blank_frame, "", None, "doubtful", "Dropped: 1 of 5 frames"),
-    "half blank": (half_blank, "", {}, "doubtful", "gave no depth"),
+    "half blank": (lambda: half_blank()[:2], "", None, "doubtful", "gave no depth"),
+    "glass": (glass, "", None, "doubtful", "gave no depth"),
+    "glass, with truth": (lambda: glass()[:1], "", {}, "doubtful", "20% gave no depth"),
     "no objects": (empty_table, "", None, "doubtful", "No frame has an object"),
-    "new ids": (new_labels, "--labels /camera/labels", None, "poor", "changed its id 20 times"),
+    "new ids": (lambda: new_labels()[:2], "--labels /camera/labels", None, "poor", "changed its id 5 times"),
     "pause": (pause, "", None, "doubtful", "sent nothing for 10.5 s"),
     "warning": (lambda: off_centre()[:1], "", None, "doubtful", "Warning in 1 frame: the calibration"),
     "truth in an unknown frame": (circling, "", {"frame": "mocap"}, "doubtful", "could not be used: no transform"),
@@ -88,6 +91,31 @@ def test_a_baseline_that_wins_makes_a_high_score_doubtful(metrics):
     verdict = judge(metrics | {"later_views": beaten})
     assert verdict["level"] == "doubtful"
     assert "the convex hull, does better with 0.97" in verdict["reasons"][0]["text"]
+
+
+TRACKED = {"id_switches": 0, "ghosts": 0, "spurious": 0}
+LOW = {"completed": {"f1": 0.5}, "hull": {"f1": 0.3}}
+
+
+@pytest.mark.parametrize(
+    ("changes", "coverage", "level"),
+    [
+        ({"tracking": {"completed": TRACKED | {"ghosts": 1}}}, {}, "doubtful"),
+        ({"tracking": {"completed": TRACKED | {"spurious": 1}}}, {"checked": 0.97}, "good"),
+        ({"tracking": {"completed": TRACKED | {"spurious": 1}}}, {"checked": 0.8}, "doubtful"),
+        ({"grasps": {"found": 0.2, "why_none": {"it is too wide": 4}}}, {}, "doubtful"),
+        ({"damage": ["bag.mcap is cut off"]}, {}, "doubtful"),
+        ({"truth": {"frames_scored": 3, "unscored": {"no transform": 2}}}, {}, "doubtful"),
+        ({"objects": [{"id": 1, "f1": 0.4}]}, {}, "doubtful"),
+        ({}, {"bad_checks": 0.1}, "doubtful"),
+        ({}, {"checked": 0.2}, "not checked"),
+        ({"later_views": LOW}, {"checked": 0.2}, "doubtful"),
+        ({"assembly": {"assembled": {"joined": 1, "pieces": 3}}}, {}, "not checked"),
+        ({"assembly": {"assembled": {"joined": 1, "pieces": 3, "join_precision": 0.5}}}, {}, "poor"),
+    ],
+)
+def test_each_figure_counts(metrics, changes, coverage, level):
+    assert judge(metrics | changes | {"coverage": metrics["coverage"] | coverage})["level"] == level
 
 
 @pytest.mark.parametrize(("mean_ms", "keeps_up"), [(450, True), (550, False)])

@@ -12,14 +12,12 @@ from ff_ros.evaluation.checks import Check
 from ff_ros.evaluation.recordings.identity import IdentityScorer
 from ff_ros.evaluation.recordings.later_views import LaterViewScorer
 from ff_ros.evaluation.recordings.moment import Moment
+from ff_ros.evaluation.recordings.no_depth import KnownWithoutDepth, lacks_depth
 from ff_ros.evaluation.recordings.objects import ObjectRecords
 from ff_ros.evaluation.recordings.steadiness import Steadiness
 from ff_ros.evaluation.recordings.timeline import MOST_PICTURES, Timeline
 from ff_ros.evaluation.tally import Latencies
 from ff_ros.evaluation.truth import TrueObject, TruthScorer, pair_despite_calibration
-from ff_ros.geometry.frame import Frame
-from ff_ros.geometry.imaging.visibility import look_up
-from ff_ros.geometry.points import at_most
 from ff_ros.geometry.transforms import apply
 from ff_ros.grasping import Picks, gripper_of
 from ff_ros.io.bags.bag import bag_messages
@@ -36,8 +34,6 @@ from ff_ros.runtime.hardware import describe
 from ff_ros.runtime.stopwatch import Stopwatch
 from ff_ros.settings import NodeSettings
 from ff_ros.warm_up import checked_pipeline, warm_up
-
-NO_DEPTH_FRACTION = 0.8  # of an object's surface
 
 
 @dataclass(frozen=True)
@@ -108,19 +104,20 @@ class _Scorers:
         self._true_names = {key: true.name for key, true in truth.items()}
         self._against_truth, self._identity = TruthScorer(), IdentityScorer()
         self._against_later, self._steadiness = LaterViewScorer(), Steadiness()
+        self._without_depth = KnownWithoutDepth()
         self._records = ObjectRecords(self._true_names)
         self._scored, self._unscored = 0, Drops()  # frames, against the truth
 
     def moment_of(self, served: Served, answer: Answer, seconds: dict[str, float], warnings: list[str]) -> Moment:
         result = answer.result
         checks = self._against_later.add(result)
-        unseen = {f"object {found.id}": found.cloud.points for found in result.hidden}
         if self._truth:
             surfaces = self._true_surfaces(answer)
             checks = self._true_checks(result, surfaces)
-            in_view = {check.true_key for check in checks}
-            unseen = {self._true_names[key]: surfaces[key] for key in surfaces if key not in in_view}
-        without_depth = [name for name, surface in unseen.items() if _lacks_depth(surface, result.frame)]
+            unseen = sorted(surfaces.keys() - {check.true_key for check in checks})
+            without_depth = [self._true_names[key] for key in unseen if lacks_depth(surfaces[key], result.frame)]
+        else:
+            without_depth = self._without_depth.names_in(result)
         replaced, jitter = self._steadiness.add(result)
         place = served.camera.name, served.bundle.arrived
         moment = Moment(*place, answer, seconds, checks, self._true_names, without_depth, replaced, jitter, warnings)
@@ -223,12 +220,6 @@ class _Totals:
             "rate_hz": float(f"{1 / np.median(periods):.3g}") if periods else None,
             "longest_gap_s": round(max(recorded.longest_gap, end - recorded.last_time), 2),
         }
-
-
-def _lacks_depth(surface: np.ndarray, frame: Frame) -> bool:
-    """Whether it is in the image, where that has next to no depth: it is glass, or too near, or the camera fails."""
-    seen = look_up(at_most(surface, 200), frame.depth, frame.camera, frame.world_from_optical)
-    return not frame.splatted and (seen.in_view & (frame.depth[seen.pixels] == 0)).mean() > NO_DEPTH_FRACTION
 
 
 def _write_answer(write: Write, answer: Answer) -> None:

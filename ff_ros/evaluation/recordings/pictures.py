@@ -83,12 +83,14 @@ def _painted(found: SceneObject, check: Check | None, against: str, frame: Frame
 
 def _coarsened(mesh: Mesh, count: int) -> Mesh:
     """To about so many vertices, by merging those in each cube. The two sides of a thin wall stay apart."""
-    normals = np.zeros(mesh.vertices.shape)
-    np.add.at(normals, mesh.faces, mesh.area_vectors[:, None])
-    cubes = np.floor(mesh.vertices / np.sqrt(1.5 * mesh.area() / count))
-    _, first, cube = np.unique(cubes, axis=0, return_index=True, return_inverse=True)
-    is_opposed = (normals * normals[first[cube.ravel()]]).sum(1) < 0
-    _, merged, sizes = np.unique(2 * cube.ravel() + is_opposed, return_inverse=True, return_counts=True)
+    corners, areas = mesh.faces.ravel(), mesh.area_vectors.repeat(3, axis=0)
+    normals = np.transpose([np.bincount(corners, column, len(mesh.vertices)) for column in areas.T])
+    cubes = ((mesh.vertices - mesh.vertices.min(0)) / np.sqrt(1.5 * mesh.area() / count)).astype(int)
+    _, first, cube = np.unique(
+        np.ravel_multi_index(tuple(cubes.T), cubes.max(0) + 1), return_index=True, return_inverse=True
+    )
+    is_opposed = (normals * normals[first[cube]]).sum(1) < 0
+    _, merged, sizes = np.unique(2 * cube + is_opposed, return_inverse=True, return_counts=True)
     vertices = np.transpose([np.bincount(merged, column) / sizes for column in mesh.vertices.T])
     faces = merged[mesh.faces]
     return Mesh(vertices, faces[(faces != np.roll(faces, 1, axis=1)).all(1)])
@@ -112,8 +114,12 @@ def _lacking(check: Check | None, count: int) -> list[dict[str, Any]]:
 
 def _mask_outline(mask: np.ndarray) -> list[list[list[float]]]:
     """Its longest few lines, as fractions of the image's width and height."""
-    lines = sorted(find_contours(np.pad(mask, 1).astype(np.uint8), 0.5), key=len, reverse=True)[:3]
-    return [((approximate_polygon(line, 1) - 0.5) / mask.shape)[:, ::-1].round(4).tolist() for line in lines]
+    if not len(pixels := np.argwhere(mask)):
+        return []
+    (top, left), (bottom, right) = pixels.min(0), pixels.max(0) + 1
+    lines = sorted(find_contours(np.pad(mask[top:bottom, left:right], 1), 0.5), key=len, reverse=True)[:3]
+    corners = (approximate_polygon(line, 1) + np.array([top, left]) - 0.5 for line in lines)
+    return [(line / mask.shape)[:, ::-1].round(4).tolist() for line in corners]
 
 
 def _projected_outline(points: np.ndarray, frame: Frame) -> list[list[float]]:

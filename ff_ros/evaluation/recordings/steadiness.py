@@ -42,8 +42,10 @@ class Steadiness:
         measured, mask = at_most(found.cloud.points[found.cloud.measured], 300), result.id_image == found.id
         last_ids = self._id_images.get(result.frame.sensor_name, np.zeros(0))
         for earlier in gone:
-            in_image = last_ids.shape == mask.shape and (last_ids[mask] == earlier.id).mean() > SAME_FRACTION
-            distances = cKDTree(at_most(earlier.cloud.points, 5000)).query(measured)[0]
-            if in_image or (distances < ON_TRUTH_M).mean() > SAME_FRACTION:
+            if last_ids.shape == mask.shape and (last_ids[mask] == earlier.id).mean() > SAME_FRACTION:
                 return earlier.id
+            if np.linalg.norm(earlier.box.pose[:3, 3] - found.box.pose[:3, 3]) < earlier.box.size.max():
+                distances = cKDTree(at_most(earlier.cloud.points, 5000)).query(measured)[0]
+                if (distances < ON_TRUTH_M).mean() > SAME_FRACTION:
+                    return earlier.id
         return None

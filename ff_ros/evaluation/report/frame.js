@@ -13,6 +13,7 @@ class FramePanel {
     this.timeline = timeline;
     this.caption = Object.assign(add(parent, "p", "", "chosen"), { role: "status" });
     this.panels = add(parent, "div", "", "panels");
+    if (!timeline.pictures.length) this.panels.style.display = "none";
     const [left, right] = [add(this.panels, "figure"), add(this.panels, "figure")];
     this.picture = add(add(left, "div", "", "stage"), "div", "", "picture");
     add(left, "figcaption", "The camera's image or depth, with each mask's outline. Red is a bad or missed object.");
@@ -23,7 +24,7 @@ class FramePanel {
   // A long bag has a picture only of the worst frame in each stretch, so that of the nearest stands in.
   show(point, start) {
     const { pictures } = this.timeline;
-    const picture = point.reason ? undefined : bestOf(pictures, ({ time, camera }) => -Math.abs(time - point.time) - (camera === point.camera ? 0 : 1e-6));
+    const picture = point.reason ? undefined : bestOf(pictures, ({ number }) => -Math.abs(number - point.number));
     const camera = point.camera && ` of ${point.camera}`;
     this.caption.replaceChildren();
     add(this.caption, "b", `Stamp ${stampText(point.stamp)}${camera}, ${(point.time - start).toFixed(2)} s after the first frame. `);
@@ -35,11 +36,9 @@ class FramePanel {
   describe(point, picture) {
     if (point.reason) return `${point.count > 1 ? `Here ${point.count} frames were dropped` : "Dropped"}: ${point.reason}.`;
     const parts = [`${point.objects} object${point.objects === 1 ? "" : "s"}`, point.f1 === null ? "not checked" : `F1 ${score(point.f1)}`];
-    const isOwn = picture.time === point.time && picture.camera === point.camera;
-    return [
-      [...parts, ...point.faults, ...point.warnings, isOwn && picture.why_empty].filter(Boolean).join("; "),
-      isOwn ? "" : ` Shown is the nearest frame that was kept, at stamp ${stampText(picture.stamp)}.`,
-    ].join(".");
+    const isOwn = picture.number === point.number;
+    const text = [...parts, ...point.faults, ...point.warnings, isOwn && picture.why_empty].filter(Boolean).join("; ");
+    return isOwn ? `${text}.` : `${text}. Below is the nearest frame that was kept, with stamp ${stampText(picture.stamp)}.`;
   }
 
   draw(picture) {
@@ -53,7 +52,7 @@ class FramePanel {
       const [x, y] = [0, 1].map((axis) => lines[0].map((place) => place[axis])).map((values) => 50 * (Math.min(...values) + Math.max(...values)));
       Object.assign(add(this.picture, "span", label, state).style, { left: `${x}%`, top: `${y}%` });
     }
-    const hasMoved = this.viewer.view !== this.viewer.home && JSON.stringify(this.viewer.view) !== JSON.stringify(this.viewer.home);
+    const hasMoved = JSON.stringify(this.viewer.view) !== JSON.stringify(this.viewer.home);
     this.viewer.show(picture.shapes.map(({ shape, label }) => ({ shape: unpack(shape), label })));
     if (!hasMoved) this.viewer.frame(this.viewer.items, picture.turn);
     this.drawKey(picture.against);

@@ -44,7 +44,7 @@ function addFrames(parent, bag) {
   const [plot, bar] = [add(parent, "div"), add(parent, "div", "", "key bar")];
   const panel = new FramePanel(parent, bag.timeline);
   const timeline = new Timeline(plot, bag, (point) => panel.show(point, timeline.start));
-  const choose = ({ time, camera }) => timeline.choose(points.find((point) => point.time === time && point.camera === camera));
+  const choose = ({ number }) => timeline.choose(points.find((point) => point.number === number));
   const worst = bestOf(pictures, ({ faults, f1, objects }) => faults.length - (f1 ?? 1) / 2 + 1e-6 * objects);
   const addButton = (text, onclick, disabled) => Object.assign(add(bar, "button", text), { onclick, disabled });
   addButton("Previous", () => timeline.step(-1));
@@ -53,7 +53,7 @@ function addFrames(parent, bag) {
   addButton("Worst frame", () => choose(worst), !worst);
   const states = { served: "served", warned: "warning", bad: "bad shape, missed object or changed id", dropped: "dropped", gap: "nothing recorded" };
   for (const [state, text] of Object.entries(states)) addSwatch(bar, text, "", state);
-  add(bar, "span", "Dashes mark a bad F1, and the time between two frames.");
+  add(bar, "span", "Dashed lines: a bad F1, and the camera's period.");
   if (frames_a_point > 1) add(bar, "span", `Each point is the worst of ${frames_a_point} frames.`);
   if (worst) choose(worst);
   else timeline.step(1);

@@ -17,7 +17,7 @@ class Timeline {
   // `onchoose` gets a served frame's point, or a dropped one's.
   constructor(parent, bag, onchoose) {
     const { points, drops } = bag.timeline;
-    this.all = [...points, ...drops].sort((a, b) => a.time - b.time);
+    this.all = [...points, ...drops].sort((a, b) => a.time - b.time || a.number - b.number);
     this.start = this.all[0].time;
     this.onchoose = onchoose;
     const rate = bag.cameras.reduce((sum, camera) => sum + camera.rate_hz, 0);

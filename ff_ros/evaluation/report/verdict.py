@@ -96,7 +96,7 @@ def _of_objects(metrics: Metrics) -> Iterator[Reason]:
     if chosen := [setting for setting in metrics["left_out"] if setting != "max_objects"]:
         yield Reason(GOOD, f"Some objects were left out, as {' and '.join(chosen)} asked.")
     if blind := metrics["coverage"]["without_depth"]:
-        text = f"Of the objects in view, {_percent(blind)} gave no depth: they are clear, shiny or too near."
+        text = f"Of the things in view, {_percent(blind)} gave no depth, as clear, shiny, black or very near ones do."
         yield Reason(_above(blind, NO_DEPTH), text)
 
 
@@ -131,8 +131,9 @@ def _of_shapes(metrics: Metrics) -> Iterator[Reason]:
     if bad:
         names = _listed([f"{name} (F1 {f1:.2f})" for f1, name in bad])
         yield Reason(DOUBTFUL, f"Badly shaped: {names}.")
-    elif bad_checks > OBJECTS_LOST[0]:
-        yield Reason(DOUBTFUL, f"At times a shape is bad: in {_percent(bad_checks)} of the checks.")
+    elif bad_checks > 0:
+        level = DOUBTFUL if bad_checks > OBJECTS_LOST[0] else GOOD
+        yield Reason(level, f"At times a shape is bad: in {_percent(bad_checks)} of the checks.")
 
 
 def _is_thinly_checked(metrics: Metrics) -> bool:

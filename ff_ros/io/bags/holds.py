@@ -23,7 +23,7 @@ REACH_M = 0.3  # from a holder's frame to the centre of what it holds
 
 
 class RecordedHolds:
-    """From the `held` setting, its changes on /parameter_events, and attachments on monitored_planning_scene.
+    """From `held`, or else its changes on /parameter_events, and from attachments on monitored_planning_scene.
 
     A recorded id is that of the node which ran then. It stands for the object that is nearest to that node's TF frame
     for it, or to the holder if that frame was not recorded.
@@ -42,7 +42,7 @@ class RecordedHolds:
             return
         before = self._attached | self._by_parameter
         with suppress(InputError):  # a damaged message, or another node's `held`
-            if record.kind == PARAMETER_EVENT:
+            if record.kind == PARAMETER_EVENT and not self._settings.held:
                 self._hear_parameters(message_of(record))
             elif record.kind == PLANNING_SCENE and record.topic.endswith("monitored_planning_scene"):
                 self._hear_scene(message_of(record))

@@ -1,0 +1,33 @@
+"""Things that lie in the image where it has no depth: they are clear, shiny or too near, or the camera fails."""
+
+import numpy as np
+
+from ff_ros.geometry.frame import Frame
+from ff_ros.geometry.imaging.visibility import look_up
+from ff_ros.geometry.points import at_most
+from ff_ros.result import Result
+
+NO_DEPTH_FRACTION = 0.8  # of an object's surface
+ELSEWHERE_M = 0.2  # a hole that the sensor makes by itself is gone once the camera has moved so far
+
+
+def lacks_depth(surface: np.ndarray, frame: Frame) -> bool:
+    seen = look_up(at_most(surface, 200), frame.depth, frame.camera, frame.world_from_optical)
+    return not frame.splatted and (seen.in_view & (frame.depth[seen.pixels] == 0)).mean() > NO_DEPTH_FRACTION
+
+
+class KnownWithoutDepth:
+    """With no truth, these are objects that had depth before, and unknown regions that last."""
+
+    def __init__(self) -> None:
+        self._first_eyes: dict[int, np.ndarray] = {}  # by unknown region
+
+    def names_in(self, result: Result) -> list[str]:
+        frame, eye = result.frame, result.frame.world_from_optical[:3, 3]
+        names = [f"object {found.id}" for found in result.hidden if lacks_depth(found.cloud.points, frame)]
+        self._first_eyes = {region.id: self._first_eyes.get(region.id, eye) for region in result.unknown}
+        for region in result.unknown:
+            seen = look_up(region.pose[None, :3, 3], frame.depth, frame.camera, frame.world_from_optical)
+            if seen.in_view[0] and np.linalg.norm(eye - self._first_eyes[region.id]) > ELSEWHERE_M:
+                names.append("something on the support")
+        return names
