@@ -19,6 +19,7 @@ THROUGH_COST = 3.0  # a surfel that is seen through outweighs so many that match
 MISFIT = 0.12  # the fraction of a surface that bad edges and masks can contradict
 OVERLAP = 0.1  # the fraction of a surface that can match by chance, along a contact
 MOST = 0.6  # of a surface
+BURIED_M = 0.06  # background that lies so little behind the measured one is the same surface, misplaced
 NEWCOMER = MISFIT / 4  # of a mask: so much in space that was seen empty is another thing
 
 
@@ -61,8 +62,10 @@ def compare(surfels: Surfels, snapshot: Snapshot, slack: float = 0.0, is_object:
         surfels.points, surfels.normals, verdict.gap, verdict.on_surface, labels, lens, is_object
     )
     (matched, facing, bare, sunk, on_robot), through = flags, np.count_nonzero(verdict.seen_through)
-    # The background is everywhere, so how much of it a pose leaves unseen says nothing.
-    count = len(surfels) if is_object else max(float(np.count_nonzero(matched) + through), OVERLAP * len(surfels))
+    count = float(len(surfels))
+    if not is_object:  # the background is everywhere, so how much of it is unseen says nothing, unless it hides itself
+        through += np.count_nonzero((labels == BACKGROUND) & ~matched & (verdict.gap < 0) & (verdict.gap > -BURIED_M))
+        count = max(float(np.count_nonzero(matched) + through), OVERLAP * count)
     score = float(closeness - THROUGH_COST * through) / max(count, 1)
     return Evidence(verdict.in_view, verdict.seen_through, matched, facing, bare, sunk, on_robot, labels, score)
 

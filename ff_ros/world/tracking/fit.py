@@ -93,12 +93,11 @@ class Fit:
             return now.is_sound and before.contradiction > 2 * MISFIT
         if now.contradiction > max(before.contradiction, MISFIT) or share_of(now.sunk & ~before.sunk) > MISFIT:
             return False
-        is_better = now.score > before.score + OVERLAP
-        if (self.label and is_better) or before.contradiction - now.contradiction > MISFIT:
+        if (self.label and now.score > before.score + OVERLAP) or before.contradiction - now.contradiction > MISFIT:
             return True
         if share_of(now.matched[now.in_view & (now.labels != ROBOT) & now.facing]) < MOST:
             return False
-        if is_predicted and is_better:
+        if is_predicted and now.score > before.score:
             return True
         # A real move empties a strip as wide as itself, and noise only a narrow one.
         width = float(np.linalg.norm(apply(self.pose, track.model.centre) - track.centre)) - noise
