@@ -1,6 +1,7 @@
 """frame -> segment -> place in the world -> complete. The node, the commands and Python all make this one call."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,13 +13,15 @@ from ff_ros.completion.shape import PosedShape
 from ff_ros.completion.symmetry import observable
 from ff_ros.errors import InputError
 from ff_ros.geometry.frame import Frame
-from ff_ros.geometry.imaging.working_frame import working_frame
+from ff_ros.geometry.imaging.working_frame import working_frame, working_step
 from ff_ros.geometry.transforms import is_rigid
+from ff_ros.keyframe import Keyframe
 from ff_ros.limits import MOST_OBJECTS
 from ff_ros.result import Result, SceneObject
 from ff_ros.runtime.hardware import choose_device
 from ff_ros.runtime.stopwatch import Stopwatch
 from ff_ros.runtime.threads import single_threaded_blas
+from ff_ros.segmentation.masks import carried
 from ff_ros.segmentation.scope import allowed_pixels
 from ff_ros.segmentation.segmenter import Segmenter
 from ff_ros.settings import PipelineSettings
@@ -32,6 +35,12 @@ WORLD_SETTINGS = ("max_range", "max_objects", "workspace", "max_views", "memory"
 LIVE_SETTINGS = (*SHAPE_SETTINGS, *WORLD_SETTINGS, "prompt")
 
 
+class _Memory(NamedTuple):
+    world: World
+    completer: Completer
+    keyframes: dict[str, Keyframe]  # by camera
+
+
 class Pipeline:
     """Give it a settings object, or settings by name. `live` runs text models in the background."""
 
@@ -42,7 +51,7 @@ class Pipeline:
         self._segmenter = Segmenter(self.settings, self.device, live)
         self.predictor = Predictor(Model.read(weights_path(self.settings.weights, self.device)), self.device)
         self._ids = Ids()
-        self._worlds: dict[str | None, tuple[World, Completer]] = {}
+        self._worlds: dict[str | None, _Memory] = {}
 
     def configure(self, settings: PipelineSettings) -> None:
         """Take the new values of LIVE_SETTINGS. Another prompt asks for other objects, so it starts afresh."""
@@ -53,9 +62,10 @@ class Pipeline:
         self.settings = self.settings.model_copy(update=values)
         if "prompt" in changed:
             self.reset()
-        elif changed & set(SHAPE_SETTINGS):
-            for _, completer in self._worlds.values():
-                completer.forget()
+        for memory in self._worlds.values() if changed else ():
+            memory.keyframes.clear()
+            if changed & set(SHAPE_SETTINGS):
+                memory.completer.forget()
 
     def reset(self) -> None:
         """Forget all objects. Their ids are not used again."""
@@ -74,26 +84,37 @@ class Pipeline:
             raise InputError("the holder's pose must be a 4x4 rigid transform")
         if None not in self._worlds:
             raise InputError(f"there is no object {object_id} to hold: that needs frames with the camera's pose")
-        self._worlds[None][0].tracks.hold(object_id, np.array(world_from_holder, float))
+        self._worlds[None].world.tracks.hold(object_id, np.array(world_from_holder, float))
+        self._worlds[None].keyframes.clear()
 
     def release(self, object_id: int) -> None:
         """The object stays where the last call of `hold` put it."""
         if None in self._worlds:
-            self._worlds[None][0].tracks.release(object_id)
+            self._worlds[None].world.tracks.release(object_id)
 
     def update(self, frame: Frame) -> Result:
         """The objects in the next frame of a stream."""
         watch = Stopwatch()
-        world, completer = self._world_of(frame)
+        world, completer, keyframes = self._memory_of(frame)
         with single_threaded_blas():
-            sighting, ids = self.place(frame, watch)
+            last = None if self.settings.prompt.strip() else keyframes.get(frame.sensor_name)
+            with watch.timing("change"):
+                unchanged = last and last.located(frame)
+            if last and unchanged:
+                keyframe = last
+            else:
+                keyframe = Keyframe(frame, *self.place(frame, watch))
+                in_sight = {key: world.tracks.known[key] for key in world.in_sight}
+                keyframe = keyframes[frame.sensor_name] = (last or keyframe).followed_by(keyframe, in_sight)
             shapes = completer.complete(world.tracks.known, world.in_sight, self.settings, watch)
             with watch.timing("surfaces"):
-                return _result(frame, sighting, ids, world, shapes, self.settings, watch)
+                result = _result(frame, keyframe.sighting, keyframe.ids, world, shapes, self.settings, watch)
+            with watch.timing("change"):
+                return _carried_onto(unchanged, result, keyframe.sighting.frame) if unchanged else result
 
     def place(self, frame: Frame, watch: Stopwatch) -> tuple[Sighting, dict[int, int]]:
         """All of `update` but the shapes. Also gives each label's id."""
-        (world, _), settings = self._world_of(frame), self.settings
+        world, settings = self._memory_of(frame).world, self.settings
         labels_are_ids = frame.labels is not None and settings.keep_label_ids
         with watch.timing("segmentation"):
             frame, measured = working_frame(frame)
@@ -109,18 +130,24 @@ class Pipeline:
             memory = settings.memory if frame.world_from_sensor is None else np.inf
             world.tracks.forget(snapshot, fits, sensor, settings, memory)
         with watch.timing("support"):
-            world.remember(snapshot, sighting, ids, settings.max_range)
+            world.remember(sighting, ids, settings.max_range)
         return sighting, ids
 
-    def _world_of(self, frame: Frame) -> tuple[World, Completer]:
+    def _memory_of(self, frame: Frame) -> _Memory:
         """Frames with a pose share one world. A camera without one has its own, since its frame is no other's."""
         posed = frame.world_from_sensor is not None
         name = None if posed else frame.sensor_name
         if name not in self._worlds:
             if len(self._worlds) == MOST_WORLDS:
-                del self._worlds[next(each for each in self._worlds if each is not None)]
-            self._worlds[name] = World(self._ids, posed), Completer(self.predictor)
+                del self._worlds[next(camera for camera in self._worlds if camera is not None)]
+            self._worlds[name] = _Memory(World(self._ids, posed), Completer(self.predictor), {})
         return self._worlds[name]
+
+
+def _carried_onto(frame: Frame, result: Result, keyframe: Frame) -> Result:
+    return replace(
+        result, frame=frame, id_image=carried(result.id_image, keyframe, frame.decimated(working_step(frame)))
+    )
 
 
 def _result(
@@ -138,20 +165,20 @@ def _result(
     notes = sighting.masks.notes
     if evicted := world.tracks.evicted:
         notes += (f"{evicted} objects were forgotten, those unseen for longest: at most {MOST_OBJECTS} are kept",)
-    found = []
+    known = []
     for key, shape in sorted(shapes.items()):
         track = world.tracks.known[key]
         velocity = track.motion.velocity_at(shape.box.pose[:3, 3]) if key in in_sight else np.zeros(6)
         if velocity.any():
             velocity = observable(velocity, shape.covariance)
-        found.append(SceneObject(key, track.name, track.score, shape, velocity, track.views_dropped, under[key]))
+        known.append(SceneObject(key, track.name, track.score, shape, velocity, track.views_dropped, under[key]))
     ids = {label: key for label, key in ids.items() if key in shapes}
     id_of_label = np.zeros(int(sighting.masks.labels.max()) + 1, np.int32)
     id_of_label[list(ids)] = list(ids.values())
     return Result(
         frame=frame.posed(sighting.frame.world_from_sensor),
-        objects=[each for each in found if each.id in in_sight],
-        hidden=[each for each in found if each.id not in in_sight],
+        objects=[found for found in known if found.id in in_sight],
+        hidden=[found for found in known if found.id not in in_sight],
         support=support,
         supports=supports,
         unknown=world.space.unknown,

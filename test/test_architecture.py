@@ -23,7 +23,7 @@ LAYERS = [
     {"grasping"},
     {"warm_up"},
     {"pipeline"},
-    {"result"},
+    {"result", "keyframe"},
     {"assembly"},
     {"completion"},
     {"world"},

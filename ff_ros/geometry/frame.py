@@ -72,6 +72,13 @@ class Frame:
         object.__setattr__(frame, "world_from_sensor", world_from_sensor)
         return frame
 
+    def with_depth(self, depth: np.ndarray) -> "Frame":
+        """With other metres for its pixels, which are not checked again."""
+        frame = copy(self)
+        object.__setattr__(frame, "depth", depth)
+        vars(frame).pop("points", None)
+        return frame
+
     def depth_mm(self) -> np.ndarray:
         """As uint16, with 0 for what is too far to hold."""
         return np.rint(self.depth * 1000 * (self.depth < 65.535)).astype(np.uint16)

@@ -4,12 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ff_ros.geometry.camera import USUAL_NOISE_M
 from ff_ros.geometry.frame import Frame
-from ff_ros.geometry.imaging.visibility import look_up
-from ff_ros.geometry.transforms import inverted
-from ff_ros.geometry.vectors import compiled, inlined, moved, read, write
+from ff_ros.geometry.imaging.visibility import DepthImage, compiled_tolerance
+from ff_ros.geometry.vectors import compiled, inlined, moved
 from ff_ros.segmentation.patches import Patches
 
+FINEST_CARRIED = 320 * 240  # pixels: the segmenter has no more
 DEPTH_A_PIXEL = 0.002  # the share of the depth that counts as much as one pixel's distance
 
 
@@ -30,30 +31,32 @@ class Masks:
 
 def carried(labels: np.ndarray, then: Frame, now: Frame) -> np.ndarray:
     """An earlier frame's labels on a later one. Only a surface that is still where it was keeps its label."""
-    then_from_now = inverted(then.world_from_optical) @ now.world_from_optical
-    found, points = _labels_behind(
-        np.ascontiguousarray(labels, np.int32), now.points, then.camera.matrix @ then_from_now[:3]
-    )
-    found[found > 0] *= look_up(points, then.depth, then.camera, inverted(then_from_now)).on_surface
-    return found
+    before = DepthImage(then.depth, then.camera, then.world_from_optical)
+    after = DepthImage(now.depth, now.camera, now.world_from_optical)
+    then_from_now = before.pixel_from_world @ np.vstack([after.world_from_pixel, (0, 0, 0, 1)])
+    step = 2 if now.depth.size > FINEST_CARRIED else 1
+    coarse = _labels_behind(np.ascontiguousarray(labels, np.int32), then.depth, now.depth, then_from_now, step)
+    return enlarged(coarse, now.depth, step)
 
 
 @compiled
 def _labels_behind(
-    labels: np.ndarray, points: np.ndarray, pixel_from_points: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The label that each of an image's points (height, width, 3) falls on, and the points (n, 3) that have one."""
-    found, labelled, count = np.zeros(points.shape[:2], np.int32), np.empty((points.size // 3, 3)), 0
-    for row in range(points.shape[0]):
-        for column in range(points.shape[1]):
-            point = read(points[row], column, 0)
-            u, v, z = moved(pixel_from_points, point[0], point[1], point[2])
-            if point[2] > 0 and z > 0 and 0 <= v / z + 0.5 < labels.shape[0] and 0 <= u / z + 0.5 < labels.shape[1]:
-                found[row, column] = labels[int(v / z + 0.5), int(u / z + 0.5)]
-                if found[row, column] > 0:
-                    write(labelled, count, 0, point)
-                    count += 1
-    return found, labelled[:count]
+    labels: np.ndarray, then: np.ndarray, now: np.ndarray, then_from_now: np.ndarray, step: int
+) -> np.ndarray:
+    """For each pixel of `now[::step, ::step]`, the label at its depth where it falls on `then`, or right beside."""
+    found = np.zeros(now[::step, ::step].shape, np.int32)
+    for row in range(0, now.shape[0], step):
+        for column in range(0, now.shape[1], step):
+            depth = np.float64(now[row, column])
+            u, v, z = moved(then_from_now, column * depth, row * depth, depth)
+            r, c = int(v / max(z, 1e-6) + 0.5), int(u / max(z, 1e-6) + 0.5)
+            if depth > 0 and z > 0 and 0 <= r < then.shape[0] and 0 <= c < then.shape[1]:
+                for down, right in (0, 0), (-1, 0), (1, 0), (0, -1), (0, 1):
+                    beside = min(max(r + down, 0), then.shape[0] - 1), min(max(c + right, 0), then.shape[1] - 1)
+                    if abs(then[beside] - z) < compiled_tolerance(z, USUAL_NOISE_M):
+                        found[row // step, column // step] = labels[beside]
+                        break
+    return found
 
 
 def enlarged(labels: np.ndarray, depth: np.ndarray, step: int) -> np.ndarray:

@@ -9,6 +9,7 @@ from ff_ros.segmentation.masks import Masks
 from ff_ros.settings import PipelineSettings
 from ff_ros.world.observation import Observation
 from ff_ros.world.scope import wanted_views
+from ff_ros.world.snapshot import Snapshot
 from ff_ros.world.surroundings.planes import SeenSupport, stands_over
 from ff_ros.world.views import views_of
 
@@ -16,6 +17,7 @@ from ff_ros.world.views import views_of
 @dataclass(frozen=True)
 class Sighting:
     frame: Frame  # at the working resolution, with its corrected pose
+    snapshot: Snapshot
     masks: Masks
     supports: list[SeenSupport]
     observations: dict[int, Observation]  # of one view each, by label, in the world
@@ -25,10 +27,10 @@ class Sighting:
 def sighting_of(
     frame: Frame,
     measured: np.ndarray | None,
+    snapshot: Snapshot,
     masks: Masks,
     supports: list[SeenSupport],
     settings: PipelineSettings,
-    noise: float,
     opinion: Masks,
 ) -> Sighting:
     """`measured` is False for a pixel whose depth was interpolated. `opinion` is the segmenter's own masks."""
@@ -41,5 +43,5 @@ def sighting_of(
     for label, view in views.items():
         plane = under.get(label, main)
         support = plane if plane and stands_over(plane, view.points) else None
-        observations[label] = Observation((replace(view, noise=noise, masks=opinion),), support)
-    return Sighting(frame, masks, supports, observations, left_out)
+        observations[label] = Observation((replace(view, noise=snapshot.image.noise, masks=opinion),), support)
+    return Sighting(frame, snapshot, masks, supports, observations, left_out)

@@ -7,7 +7,6 @@ import numpy as np
 from ff_ros.geometry import transforms
 from ff_ros.geometry.imaging.visibility import RAGGED_EDGE, DepthImage
 from ff_ros.geometry.points import centroid
-from ff_ros.geometry.transforms import apply
 from ff_ros.geometry.vectors import Vector, compiled, cross, dot, inlined, minus, moved, plus, unit, write
 
 PROBES = 300  # the surfels that stand for a mask, a view or a track
@@ -24,7 +23,8 @@ class Surfels:
         return len(self.points)
 
     def __getitem__(self, chosen: np.ndarray) -> "Surfels":
-        return Surfels(self.points[chosen], self.normals[chosen])
+        indices = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+        return Surfels(self.points.take(indices, 0), self.normals.take(indices, 0))
 
     def facing(self, image: DepthImage) -> np.ndarray:
         """The cosine of the angle at which that camera sees each."""
@@ -36,7 +36,7 @@ class Surfels:
         return centroid(self.points[front] if front.any() else self.points)
 
     def transformed(self, target_from_source: np.ndarray) -> "Surfels":
-        return Surfels(apply(target_from_source, self.points), self.normals @ target_from_source[:3, :3].T)
+        return Surfels(*_transformed(self.points, self.normals, np.ascontiguousarray(target_from_source)))
 
 
 NO_SURFELS = Surfels(np.zeros((0, 3)), np.zeros((0, 3)))
@@ -72,6 +72,15 @@ def labels_around(image: DepthImage, labels: np.ndarray, rows: np.ndarray, colum
 
 def is_rim(image: DepthImage, labels: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return (labels_around(image, labels, rows, columns) != labels[rows, columns]).any(0)
+
+
+@compiled
+def _transformed(points: np.ndarray, normals: np.ndarray, motion: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    new_points, new_normals, origin = np.empty(points.shape), np.empty(points.shape), moved(motion, 0.0, 0.0, 0.0)
+    for n in range(len(points)):
+        write(new_points, n, 0, moved(motion, points[n, 0], points[n, 1], points[n, 2]))
+        write(new_normals, n, 0, minus(moved(motion, normals[n, 0], normals[n, 1], normals[n, 2]), origin))
+    return new_points, new_normals
 
 
 @inlined

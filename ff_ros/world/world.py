@@ -118,10 +118,11 @@ class World:
         supports = find_supports(snapshot.background(BACKGROUND_PIXELS // 2), objects, snapshot.image, self._is_posed)
         if self._is_posed:
             frame = frame.posed(snapshot.image.world_from_optical @ inverted(frame.sensor_from_optical))
-        return sighting_of(frame, measured, masks, supports, settings, snapshot.image.noise, opinion)
+        return sighting_of(frame, measured, snapshot, masks, supports, settings, opinion)
 
-    def remember(self, snapshot: Snapshot, sighting: Sighting, ids: Mapping[int, int], max_range: float) -> None:
+    def remember(self, sighting: Sighting, ids: Mapping[int, int], max_range: float) -> None:
         """Take in all that the frame shows besides the objects `ids`, by label."""
+        snapshot = sighting.snapshot
         if left_out := [label for label in snapshot.segments if label not in ids]:
             snapshot = replace(snapshot, labels=snapshot.labels * ~np.isin(snapshot.labels, left_out))
         if not self._is_posed:

@@ -174,6 +174,17 @@ def test_masks_part_a_body_only_when_they_keep_saying_so(watch):
     assert [len(each.known) for each in watch(*[box] * 5, edit=halved)] == [1, 1, 1, 2, 2]
 
 
+def test_a_handle_that_the_masks_keep_parting_from_its_mug_is_joined_to_it_for_good(pipeline, scene):
+    rng, counts = np.random.default_rng(0), []
+    pipeline.reset()
+    for index in range(8):
+        frame = film(scene, orbit(0.01 * index), camera_of(), None)
+        depth = (frame.depth * rng.normal(1, 0.001, frame.depth.shape)).round(3)
+        counts.append(len(pipeline.update(replace(frame, depth=depth, labels=None, stamp=index / 30)).objects))
+    assert counts == sorted(counts, reverse=True)
+    assert counts[-1] == 5
+
+
 def test_real_still_objects_keep_their_ids_and_poses(shared_data):
     pipeline = Pipeline()
     results = [pipeline.update(read_frame(each)) for each in frame_folders(shared_data / "frames" / "still_sequence")]

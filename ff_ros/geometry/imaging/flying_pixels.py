@@ -18,8 +18,14 @@ def without_flying_pixels(depth: np.ndarray, camera: Camera) -> np.ndarray:
 @compiled
 def _snapped(depth: np.ndarray, steep: float) -> np.ndarray:
     result = depth.copy()
+    is_edge = np.zeros(depth.shape[1], np.bool_)
     for row in range(1, depth.shape[0] - 1):
-        for column in range(1, depth.shape[1] - 1):
+        above, here, below, least = depth[row - 1], depth[row], depth[row + 1], np.float32(2 * steep)
+        for left in range(len(here) - 2):  # with no branch, so that the processor takes many pixels at once
+            rise = max(abs(here[left + 2] - here[left]), abs(below[left + 1] - above[left + 1]))
+            is_edge[left + 1] = rise > least * here[left + 1]
+        for edge in np.flatnonzero(is_edge):
+            column = int(edge)
             z = depth[row, column]
             for down, right in (0, 1), (1, 0):
                 before, after = z - depth[row - down, column - right], depth[row + down, column + right] - z

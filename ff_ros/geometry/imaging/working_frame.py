@@ -1,7 +1,6 @@
 """A frame as the pipeline works on it: dense, with sharp edges, and no finer than is of use."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -20,9 +19,9 @@ def working_step(frame: Frame) -> int:
 
 def working_frame(frame: Frame) -> tuple[Frame, np.ndarray]:
     """Also which of its pixels are as the sensor gave them."""
-    if not frame.depth.any():
+    if not frame.depth.max():
         raise InputError("the depth image has no valid pixels: all are 0, NaN or infinite")
     step, dense = working_step(frame), without_gaps(frame.depth)
     working = frame.decimated(step)
     depth = without_flying_pixels(dense[::step, ::step], working.camera)
-    return replace(working, depth=depth), depth == working.depth
+    return working.with_depth(depth), depth == working.depth

@@ -89,17 +89,17 @@ class Model:
 
     def fused(self, view: View, support: Plane | None, most_views: int) -> "Model":
         """With the view, if that makes it better. What lies where other views saw nothing has leaked into the mask."""
-        if not self._gains_from(view):
+        if view in self.views or not self._gains_from(view):
             return self
         own = ~self.explain(view.points).appeared
         is_better = share_of(own) > 1 - MISFIT and self._gains_from(view := view.keeping(own))
-        return self._with_view(view, support, most_views) if is_better else self
+        return self.with_view(view, support, most_views) if is_better else self
 
     def _gains_from(self, view: View) -> bool:
         """Whether the view measures enough of the surface for the first time, from a new side, or much better."""
         return _area_measured_best(view, self.views, SHARPER, SAME_SIDE) > OVERLAP * max(view.area, self.area)
 
-    def _with_view(self, view: View, support: Plane | None, most_views: int) -> "Model":
+    def with_view(self, view: View, support: Plane | None, most_views: int) -> "Model":
         """Views that the others leave nothing to go, and beyond `most_views` the one that adds least."""
         views = [view, *self.views]
         for old in self.views:

@@ -29,7 +29,7 @@ def best_fit(expected: Fit, segment: Segment, is_named: bool = False) -> Fit | N
     if not (is_named or is_near or (shifted.is_possible() and segment.area > OVERLAP * track.model.area)):
         return fallback
     up, middle = expected.pose[:3, :3] @ track.model.up, apply(shifted.pose, track.model.centre)
-    yaws = YAWS if expected.evidence.score < 0 or not is_near else []  # else a symmetric thing would flip at rest
+    yaws = YAWS if expected.evidence.score < 0 or not is_near else YAWS[:0]  # else a symmetric thing would flip at rest
     turned = [replace(shifted, pose=twisted(np.append(np.zeros(3), yaw * up), middle) @ shifted.pose) for yaw in yaws]
     turned.sort(key=lambda fit: -fit.evidence.score)
     for start in [expected, shifted, *turned[:2]] if is_near else [shifted, *turned[:2]]:

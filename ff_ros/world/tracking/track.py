@@ -18,9 +18,8 @@ class Track:
         self.name, self.score = "object", 1.0
         self.views_dropped = 0  # how often no rigid motion explained a view
         self.masked_s = 0.0  # how long the segmenter has taken it for an object, less how long it has not
-        self.rides: str | None = (
-            None  # the camera that it last moved with, as a thing in a hand does with a wrist camera
-        )
+        self.has_absorbed = False  # another track, whose surface is not yet in its model
+        self.rides: str | None = None  # the camera that it last moved with, as a held thing does with a wrist camera
         self.grip: np.ndarray | None = None  # holder_from_track, while it is held
         self.holder = np.eye(4)  # world_from_holder
         self._begin(observation, sensor)
@@ -85,6 +84,8 @@ class Track:
         track_from_world = inverted(pose)
         view = observation.views[0].transformed(track_from_world)
         support = observation.support.transformed(track_from_world) if observation.support else None
+        if self.has_absorbed and most_views:
+            self.model, self.has_absorbed = self.model.with_view(view, support, most_views), False
         offers, average = [view], self._averages.get(sensor.name)
         if average is not None and average.is_repeated_by(view):
             average.add(view)

@@ -102,6 +102,7 @@ class Tracks:
         for key, part in list(to_join(fits, masks)):
             if key in fits and part in fits and fits[part].track.grip is None:
                 del fits[part], self.known[part]
+                fits[key].track.has_absorbed = True
         for key, fit in fits.items():
             is_doubted = not fit.is_rigid or fit.evidence.contradiction > MISFIT or is_parted(fit, masks)
             fit.track.doubted_s = fit.track.doubted_s + sensor.period if is_doubted else 0.0
