@@ -6,6 +6,8 @@ pytest.importorskip("moveit_msgs.msg", reason="needs moveit_msgs")
 import itertools
 import json
 import runpy
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +21,8 @@ from visualization_msgs.msg import MarkerArray
 from ff_ros.geometry.transforms import rigid
 from ff_ros.simulation.scene import Placed, Scene
 from ff_ros.simulation.tabletop import camera_of, film, orbit
+
+EXAMPLE = str(Path(__file__).parents[2] / "examples" / "pick_and_place.py")
 
 
 class Planner:
@@ -156,6 +160,19 @@ def test_a_trigger_and_the_service_give_the_same_grasps_and_the_example_plans_wi
         (meshes,) = client.read_late("completion/meshes", MarkerArray)
         assert [marker.id for marker in meshes.markers if len(marker.points) > 300] == answer["objects"]
 
-        steps = dict(runpy.run_path(str(Path(__file__).parents[2] / "examples" / "pick_and_place.py"))["steps"](answer))
+        steps = dict(runpy.run_path(EXAMPLE)["steps"](answer))
         assert steps["close at"][:3, 3] == pytest.approx(tips, abs=1e-4)
         assert steps["open at"][2, 3] == pytest.approx(tips[2], abs=0.005)
+
+        def has_finished():
+            client.send(as_depth(frame))
+            client.pause(0.2)
+            return example.poll() is not None
+
+        remap = ["--ros-args", "-r", f"__ns:={client.node.get_namespace()}"]
+        with subprocess.Popen([sys.executable, EXAMPLE, *remap], stdout=subprocess.PIPE, text=True) as example:
+            try:
+                client.until(has_finished)
+            finally:
+                example.kill()
+            assert [line.split(" [")[0] for line in example.stdout] == list(steps)

@@ -131,7 +131,7 @@ class MoveGroup:
         def answered(question: Any) -> None:
             if (answer := question.result()) is None or self._node.settings is None:
                 return
-            names = (each.id for each in answer.scene.world.collision_objects)
+            names = (found.id for found in answer.scene.world.collision_objects)
             if not with_shapes and any(map(self.mirror.is_stranger, names)):
                 self._ask(with_shapes=True)
             else:
@@ -154,8 +154,8 @@ class MoveGroup:
     def _hear(self, scene: Any, true_as_of: float = np.inf) -> None:
         """A scene or a diff. What we sent after `true_as_of`, in monotonic time, may not be in it yet."""
         remove = message_class(OBJECT).REMOVE
-        held, world = [each.object for each in scene.robot_state.attached_collision_objects], scene.world
-        attached = [each.id for each in held if each.operation != remove]
+        held, world = [body.object for body in scene.robot_state.attached_collision_objects], scene.world
+        attached = [found.id for found in held if found.operation != remove]
         with self._lock:
             settled_by = min(true_as_of, time.monotonic() - DELIVERY_S)
             unsettled = {name for name, then in self._changed_at.items() if then > settled_by}
@@ -165,7 +165,7 @@ class MoveGroup:
                 if found.operation != remove
             }
             if scene.is_diff:
-                removed = [each.id for each in world.collision_objects if each.operation == remove]
+                removed = [found.id for found in world.collision_objects if found.operation == remove]
                 self.mirror.hear_diff(present, removed, attached)
                 if any(map(self.mirror.is_twin, present)):  # or it was put down, which only a whole scene can tell
                     self._asked_at = self._asked_at if self._is_unanswered else -np.inf
@@ -194,8 +194,8 @@ class MoveGroup:
         self._planning_frame = message.header.frame_id or self._planning_frame
         pose = self._from_frame(message.header.frame_id) @ _matrix(message.pose)
         if message.meshes:
-            vertices = np.array([(each.x, each.y, each.z) for each in message.meshes[0].vertices]).reshape(-1, 3)
-            faces = np.array([each.vertex_indices for each in message.meshes[0].triangles]).reshape(-1, 3)
+            vertices = np.array([(point.x, point.y, point.z) for point in message.meshes[0].vertices]).reshape(-1, 3)
+            faces = np.array([triangle.vertex_indices for triangle in message.meshes[0].triangles]).reshape(-1, 3)
             size = 2 * np.abs(vertices).max(0, initial=0)
             return Obstacle(Box(pose @ _first_pose(message.mesh_poses), size), Mesh(vertices, faces))
         if message.primitives and len(size := np.array(message.primitives[0].dimensions)) == 3:
@@ -220,8 +220,8 @@ def _collision_object(header: Any, change: Change) -> Any:
 
 
 def _matrix(pose: Any) -> np.ndarray:
-    turn, shift = pose.orientation, pose.position
-    return from_xyzw((turn.x, turn.y, turn.z, turn.w), (shift.x, shift.y, shift.z))
+    rotation, position = pose.orientation, pose.position
+    return from_xyzw((rotation.x, rotation.y, rotation.z, rotation.w), (position.x, position.y, position.z))
 
 
 def _first_pose(poses: list[Any]) -> np.ndarray:

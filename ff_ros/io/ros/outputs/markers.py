@@ -27,12 +27,12 @@ GRASPS_DRAWN = 5
 
 def object_markers(messages: Messages, answer: Answer) -> Any:
     header, markers = answer.header, []
-    for each in answer.objects:
-        color = (*np.divide(color_of(each.id), 255), BOX_OPACITY)
-        markers.append(messages.marker(header, "boxes", each.id, "CUBE", each.box, color))
-        above = each.box.pose @ rigid(np.eye(3), (0, 0, each.box.size[2] / 2 + TEXT_HEIGHT_M))
-        caption, text = Box(above, np.array([SPACE_M, 0, TEXT_HEIGHT_M])), f"{each.label}_{each.id}".replace(" ", "_")
-        markers.append(messages.marker(header, "names", each.id, "TEXT_VIEW_FACING", caption, WHITE, text=text))
+    for found in answer.objects:
+        color = (*np.divide(color_of(found.id), 255), BOX_OPACITY)
+        markers.append(messages.marker(header, "boxes", found.id, "CUBE", found.box, color))
+        above = found.box.pose @ rigid(np.eye(3), (0, 0, found.box.size[2] / 2 + TEXT_HEIGHT_M))
+        caption, text = Box(above, np.array([SPACE_M, 0, TEXT_HEIGHT_M])), f"{found.label}_{found.id}".replace(" ", "_")
+        markers.append(messages.marker(header, "names", found.id, "TEXT_VIEW_FACING", caption, WHITE, text=text))
     return messages.replacing_markers(header, markers)
 
 

@@ -34,7 +34,7 @@ class Obstacles:
 
     def of(self, result: Result, padding: float) -> dict[str, Obstacle]:
         """All that is known, in sight or not. `padding` is in metres."""
-        known, seen = result.objects + result.hidden, {each.id for each in result.objects}
+        known, seen = result.objects + result.hidden, {found.id for found in result.objects}
         obstacles = {
             f"object_{found.id}": Obstacle(found.box, collision_mesh(found, padding), found.id in seen)
             for found in known
@@ -55,5 +55,5 @@ def _busiest(slabs: dict[int, Box], objects: list[SceneObject], previous: int | 
     def distance(slab: Box, point: np.ndarray) -> float:
         return float(np.linalg.norm(np.maximum(np.abs(apply(np.linalg.inv(slab.pose), point)) - slab.size / 2, 0)))
 
-    votes = Counter(min(slabs, key=lambda key: distance(slabs[key], each.box.pose[:3, 3])) for each in objects)
+    votes = Counter(min(slabs, key=lambda key: distance(slabs[key], found.box.pose[:3, 3])) for found in objects)
     return max(slabs, key=lambda key: (votes[key], key == previous))

@@ -20,7 +20,7 @@ from ff_ros.io.ros.outputs.obstacles import Obstacle
 
 SAME_SIZE_M = 0.01  # of a slab or an unknown region, whose edges come and go with the sensor's noise
 PLACE_MARGIN_M = 0.02  # a point measured this near an inherited obstacle is taken to be on it
-SEEN_SHARE = 0.6  # of an inherited obstacle's place
+SEEN_FRACTION = 0.6  # of an inherited obstacle's place
 PROBES = np.stack(np.meshgrid(*[np.linspace(-0.4, 0.4, 4)] * 3), -1).reshape(-1, 3)  # in a box of size 1
 MOST_TRIES = 3  # an obstacle that is still absent after so many is being refused
 
@@ -146,7 +146,7 @@ class SceneMirror:
                 del self._inherited[name]
             elif name in wanted and wanted[name].in_sight:
                 names = (f"{self._prefix}earlier_{number}" for number in count(1))
-                spare = next(each for each in names if self.is_stranger(each) and each not in self._attached)
+                spare = next(other for other in names if self.is_stranger(other) and other not in self._attached)
                 self._inherited[spare] = self._inherited.pop(name)
                 changes.append(Change("ADD", spare, obstacle))
         return changes
@@ -178,7 +178,7 @@ def _is_same_shape(sent: Obstacle, echoed: Obstacle) -> bool:
 def _is_replaced(old: Obstacle, ours: Iterable[Obstacle]) -> bool:
     """Whether one of our obstacles fills most of its place."""
     probes = apply(old.box.pose, PROBES * old.box.size)
-    return any(_with_margin(each.box).contains(probes).mean() > SEEN_SHARE for each in ours)
+    return any(_with_margin(obstacle.box).contains(probes).mean() > SEEN_FRACTION for obstacle in ours)
 
 
 def _shows_place(frame: Frame, box: Box) -> bool:
@@ -190,7 +190,7 @@ def _shows_place(frame: Frame, box: Box) -> bool:
     seen = verdict.in_view & (depth > 0) & (verdict.seen_through | _with_margin(box).contains(measured))
     if frame.exclusion is not None:
         seen &= verdict.seen_through | (frame.exclusion[verdict.pixels] == 0)
-    return bool(seen.mean() > SEEN_SHARE)
+    return bool(seen.mean() > SEEN_FRACTION)
 
 
 def _with_margin(box: Box) -> Box:

@@ -20,7 +20,7 @@ def objects_table(objects: Sequence[SceneObject], own_colors: bool) -> np.ndarra
         columns["instance"] = np.full(len(cloud.points), key, np.uint32)
         return table_of(columns | {"confidence": cloud.confidence, "measured": cloud.measured})
 
-    return np.concatenate([rows(0, NO_POINTS), *(rows(each.id, each.cloud) for each in objects)])
+    return np.concatenate([rows(0, NO_POINTS), *(rows(found.id, found.cloud) for found in objects)])
 
 
 def scene_table(result: Result, objects: np.ndarray) -> np.ndarray:
@@ -35,9 +35,9 @@ def scene_table(result: Result, objects: np.ndarray) -> np.ndarray:
 def samples_table(objects: Sequence[SceneObject]) -> np.ndarray:
     """The vertices of each object's other plausible shapes, numbered from 1."""
     shapes = [(0, 0, np.zeros((0, 3)))]
-    shapes += [(each.id, number, mesh.vertices) for each in objects for number, mesh in enumerate(each.samples, 1)]
+    shapes += [(found.id, number, mesh.vertices) for found in objects for number, mesh in enumerate(found.samples, 1)]
     keys, numbers, vertices = zip(*shapes, strict=True)
-    counts = [len(each) for each in vertices]
+    counts = [len(points) for points in vertices]
     tags = {
         "instance": np.repeat(np.array(keys, np.uint32), counts),
         "sample": np.repeat(np.array(numbers, np.uint32), counts),

@@ -47,12 +47,12 @@ def _target_pose(messages: Messages, answer: Answer) -> Any:
 
 @_topic("~/poses", "geometry_msgs/PoseArray", recorded=True)
 def _poses(messages: Messages, answer: Answer) -> Any:
-    return messages.poses(answer.header, [each.box.pose for each in answer.objects])
+    return messages.poses(answer.header, [found.box.pose for found in answer.objects])
 
 
 @_topic("/tf", "tf2_msgs/TFMessage", recorded=True)
 def _frames(messages: Messages, answer: Answer) -> Any:
-    frames = {f"{answer.prefix}object_{each.id}": each.box.pose for each in answer.objects}
+    frames = {f"{answer.prefix}object_{found.id}": found.box.pose for found in answer.objects}
     return messages.transforms(answer.header, frames) if frames and answer.header.frame_id else None
 
 
@@ -61,24 +61,24 @@ def _motion(messages: Messages, answer: Answer) -> Any:
     return messages.make(
         "sensor_msgs/MultiDOFJointState",
         header=answer.header,
-        joint_names=[f"{answer.prefix}object_{each.id}" for each in answer.objects],
-        transforms=[messages.transform(each.box.pose) for each in answer.objects],
-        twist=[messages.twist(each.velocity) for each in answer.objects],
+        joint_names=[f"{answer.prefix}object_{found.id}" for found in answer.objects],
+        transforms=[messages.transform(found.box.pose) for found in answer.objects],
+        twist=[messages.twist(found.velocity) for found in answer.objects],
     )
 
 
 @_topic("~/detections", "vision_msgs/Detection3DArray")
 def _detections(messages: Messages, answer: Answer) -> Any:
     make, header, detections = messages.make, answer.header, []
-    for each in answer.objects:
-        pose = messages.pose(each.box.pose)
+    for found in answer.objects:
+        pose = messages.pose(found.box.pose)
         uncertain_pose = make(
-            "geometry_msgs/PoseWithCovariance", pose=pose, covariance=each.covariance.ravel().tolist()
+            "geometry_msgs/PoseWithCovariance", pose=pose, covariance=found.covariance.ravel().tolist()
         )
-        hypothesis = make("vision_msgs/ObjectHypothesis", class_id=each.label, score=float(each.score))
+        hypothesis = make("vision_msgs/ObjectHypothesis", class_id=found.label, score=float(found.score))
         results = [make("vision_msgs/ObjectHypothesisWithPose", hypothesis=hypothesis, pose=uncertain_pose)]
-        box = make("vision_msgs/BoundingBox3D", center=pose, size=messages.xyz("Vector3", each.box.size))
-        detections.append(make("vision_msgs/Detection3D", header=header, id=str(each.id), bbox=box, results=results))
+        box = make("vision_msgs/BoundingBox3D", center=pose, size=messages.xyz("Vector3", found.box.size))
+        detections.append(make("vision_msgs/Detection3D", header=header, id=str(found.id), bbox=box, results=results))
     return make("vision_msgs/Detection3DArray", header=header, detections=detections)
 
 
