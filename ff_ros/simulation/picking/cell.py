@@ -30,7 +30,7 @@ APPROACH_S, CLOSE_S, LIFT_S, HOLD_S = 0.3, 0.5, 0.7, 0.3
 SETTLE_S, LONGEST_SETTLING_S = 0.25, 8.0
 AT_REST_M = 0.0005  # of movement in SETTLE_S
 LIFT_M = 0.3
-RELEASE_HEIGHT_M = 0.001
+FEELING_M = 0.01  # above and below the planned release, within which the hand feels for the table
 GRIP_N = 40.0  # of each finger; a Franka Hand holds with up to 70
 FRICTION = (0.7, 0.005, 0.0003)  # sliding; and torsional and rolling, in metres
 DENSITY_KG_M3, MASS_KG = 600.0, (0.02, 0.8)
@@ -110,7 +110,8 @@ class Cell:
         open_m = self._gripper.opening / 2
         bellows_m = BELLOWS_M if isinstance(self._tool, SuctionCup) else 0
         self._place_hand(pose @ shift(0, 0, -APPROACH_M - bellows_m))
-        if not (self._move((0, 0, APPROACH_M, open_m), APPROACH_S, guarded=True) and self._run(0.1, guarded=True)):
+        touches = self._bodies_touched
+        if not (self._move((0, 0, APPROACH_M, open_m), APPROACH_S, until=touches) and self._run(0.1, until=touches)):
             return "crashed"
         self.held = self._suck(pose, self._tool) if isinstance(self._tool, SuctionCup) else self._pinch(pose)
         return "lifted" if self.held else "dropped"
@@ -125,11 +126,13 @@ class Cell:
         self._mujoco.mj_kinematics(self._model, self._data)
 
     def put_down(self, release: np.ndarray) -> None:
-        """Come straight down to the pose, open, and back off."""
+        """Come straight down until the object touches, as with a force sensor. Then open, and back off."""
         up, open_m = release[2, :3], self._gripper.opening / 2  # in the hand's axes
         self.move_hand(shift(0, 0, APPROACH_M) @ release)
-        down = self._data.ctrl[:3] - (APPROACH_M - RELEASE_HEIGHT_M) * up
-        self._move((*down, self._data.ctrl[3]), LIFT_S)
+        start, grip = self._data.ctrl[:3].copy(), self._data.ctrl[3]
+        self._move((*(start - (APPROACH_M - FEELING_M) * up), grip), APPROACH_S)
+        self._move((*(start - (APPROACH_M + FEELING_M) * up), grip), LIFT_S, until=self._has_landed)
+        down = self._data.ctrl[:3].copy()
         self._move((*down, open_m), CLOSE_S)
         self._move((*(down - (0, 0, APPROACH_M)), open_m), APPROACH_S)
         self.take_away([])
@@ -176,26 +179,31 @@ class Cell:
         self._data.mocap_pos[0] = pose[:3, 3]
         self._data.mocap_quat[0] = np.roll(to_xyzw(pose), 1)
 
-    def _move(self, goal: tuple[float, ...], seconds: float, guarded: bool = False) -> bool:
-        """To x, y, z in the hand's axes, and a finger's distance from the middle. False if `guarded` stops it."""
+    def _move(self, goal: tuple[float, ...], seconds: float, until: Callable[[], object] | None = None) -> bool:
+        """To x, y, z in the hand's axes, and a finger's distance from the middle. False if `until` stops it."""
         start, end = self._data.ctrl.copy(), np.array([*goal, goal[3]])
         for progress in (1 - np.cos(np.linspace(0, np.pi, round(seconds / STEP_S)))) / 2:
             self._data.ctrl[:] = start + progress * (end - start)
             self._mujoco.mj_step(self._model, self._data)
             if self._on_step:
                 self._on_step(self)
-            if guarded and self._bodies_touched():
+            if until and until():
                 return False
         return True
 
-    def _run(self, seconds: float, guarded: bool = False) -> bool:
-        return self._move(tuple(self._data.ctrl[:4]), seconds, guarded)
+    def _run(self, seconds: float, until: Callable[[], object] | None = None) -> bool:
+        return self._move(tuple(self._data.ctrl[:4]), seconds, until)
 
     def _bodies_touched(self) -> set[int]:
         """By the hand. The table and walls are body 0, and item n is body n + 1."""
         pairs = self._data.contact.geom
         is_hand = self._is_hand[pairs]
         return set(self._model.geom_bodyid[pairs[is_hand[:, ::-1] & ~is_hand]].tolist())
+
+    def _has_landed(self) -> bool:
+        """Whether what is held touches anything but the hand."""
+        pairs = self._data.contact.geom
+        return bool(np.isin(self._model.geom_bodyid[pairs[~self._is_hand[pairs].any(1)]] - 1, self.held).any())
 
     def _pose_of(self, name: str) -> np.ndarray:
         body = self._data.body(name)

@@ -17,7 +17,8 @@ NEAREST_M = 0.07  # that it can measure
 TILT = Rotation.from_euler("zy", (90, -18), degrees=True).as_matrix()  # towards the fingertips
 HAND_FROM_OPTICAL = rigid(TILT, (0.065, 0, -0.1))
 ROTATION_ERROR, TRANSLATION_ERROR_M, LATENCY_S = np.radians(1), 0.003, 0.03
-PERIOD_S, FRAMES_A_MOVE = 0.2, 4
+PERIOD_S, SHORTEST_MOVE_S = 0.2, 0.8
+TURNING_RAD_S = np.radians(100)  # on average. The peak is then 150 degrees a second, as for a Panda's wrist
 UNSEEN_S = 2.0  # between two moves, while the hand grasps or lets go
 
 
@@ -30,8 +31,10 @@ class WristCamera:
 
     def move(self, start: np.ndarray, stop: np.ndarray) -> Iterator[tuple[Frame, np.ndarray]]:
         """Moves the hand, and rests it for a frame. Gives each frame, and the hand's pose at its stamp."""
-        for step in range(1, FRAMES_A_MOVE + 2):
-            progress = (np.array([step, step + LATENCY_S / PERIOD_S]) / FRAMES_A_MOVE).clip(max=1)
+        angle = Rotation.from_matrix(stop[:3, :3] @ start[:3, :3].T).magnitude()
+        frames = round(max(SHORTEST_MOVE_S, angle / TURNING_RAD_S) / PERIOD_S)
+        for step in range(1, frames + 2):
+            progress = (np.array([step, step + LATENCY_S / PERIOD_S]) / frames).clip(max=1)
             hand, at_stamp = (_between(start, stop, eased) for eased in progress**2 * (3 - 2 * progress))
             self._cell.move_hand(hand)
             self._stamp += PERIOD_S
