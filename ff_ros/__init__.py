@@ -1,4 +1,4 @@
-"""Whole shapes from a depth camera, and broken objects reassembled. docs/command_line.md describes these names."""
+"""Whole shapes from a depth camera, and broken objects reassembled. docs/python.md describes these names."""
 
 import importlib
 import os

@@ -10,15 +10,15 @@ from rclpy.node import Node
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import String
 
+from ff_ros.demo.pieces import LENGTH_M, broken_vase
 from ff_ros.demo.process import node_process, spin_until
 from ff_ros.io.files.owned import check_replaceable, writing_file
 from ff_ros.io.files.picture import Dots, color_of, save_picture
 from ff_ros.io.ros.clouds import columns_of, decode_cloud, table_of
 from ff_ros.nodes.messages import messages
-from ff_ros.simulation.fractures.scans import Puzzle, broken_object
+from ff_ros.simulation.fractures.scans import Puzzle
 
 FRAME_ID = "demo_table"
-LENGTH_M = 0.25
 
 
 def fragments_table(puzzle: Puzzle) -> np.ndarray:
@@ -34,7 +34,7 @@ def fragments_table(puzzle: Puzzle) -> np.ndarray:
 
 def run_demo(node: Node, picture: Path, pieces: int, keep_running: bool) -> None:
     check_replaceable(picture)
-    scattered = fragments_table(broken_object(pieces, 90_000, seed=3, wall=0.06))
+    scattered = fragments_table(broken_vase(pieces))
     publisher = node.create_publisher(PointCloud2, "fragments", 1)
 
     def send() -> None:
