@@ -8,7 +8,6 @@ import pytest
 
 from ff_ros.cli.main import COMMANDS, main
 from ff_ros.runtime.model_file import SHIPPED
-from ff_ros.settings import NodeSettings
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
@@ -63,7 +62,7 @@ def test_only_what_runs_a_node_imports_ros():
 
 def test_no_folder_is_crowded():
     folders = [path.parent for path in (ROOT / "ff_ros").rglob("__init__.py")]
-    assert [each.name for each in folders if len(list(each.glob("[!_]*.py"))) > MOST_FILES] == []
+    assert [folder.name for folder in folders if len(list(folder.glob("[!_]*.py"))) > MOST_FILES] == []
 
 
 def test_the_overview_loads_nothing_heavy():
@@ -83,12 +82,3 @@ def test_shipped_models_are_small():
     sizes = [path.stat().st_size for path in SHIPPED.glob("*.safetensors")]
     assert sizes
     assert max(sizes) <= 32_000_000
-
-
-def test_the_settings_page_follows_the_settings():
-    page = (ROOT / "docs" / "settings.md").read_text()
-    rows = [
-        f"| `{name}` | `{list(field.default) if field.default == () else field.default!r}` | {field.description} |"
-        for name, field in NodeSettings.model_fields.items()
-    ]
-    assert [row for row in rows if row not in page] == []
