@@ -222,8 +222,8 @@ def test_damaged_clouds_decode_or_raise_an_input_error(seed):
     count = int(rng.choice([1, 2, 3, 50, 640]))
     message = cloud(np.zeros((1, count, 3)), np.zeros((1, count, 3), np.uint8))
     fields = [
-        replace(each, offset=int(rng.integers(26)), datatype=int(rng.integers(10))) if rng.random() < 0.2 else each
-        for each in message.fields
+        replace(field, offset=int(rng.integers(26)), datatype=int(rng.integers(10))) if rng.random() < 0.2 else field
+        for field in message.fields
     ]
     height = int(rng.choice([1, 10])) if count > 9 else 1
     noise = rng.integers(256, size=len(message.data), dtype=np.uint8)

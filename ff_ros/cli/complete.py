@@ -36,7 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
     gripper = gripper_of(settings.gripper) if settings.gripper else None
     inputs = [path for given in arguments.inputs for path in frame_folders(given) or [given]]
     folders = _folders_for(inputs, arguments.out)
-    pipeline, failures = checked_pipeline(settings)[0], 0
+    pipeline, _ = checked_pipeline(settings)
+    failures = 0
     for index, (path, folder) in enumerate(zip(inputs, folders, strict=True)):
         try:
             frame = read_frame(path, arguments.use_labels, settings.depth_scale, settings.viewpoint)

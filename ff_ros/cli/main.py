@@ -33,7 +33,7 @@ def main(words: Sequence[str] | None = None) -> int:
     if name not in COMMANDS:
         _overview().parse_args(words)
     module = importlib.import_module("ff_ros.cli." + BARE_GROUPS.get(name, name.replace(" ", ".")))
-    related = ", ".join(f"ff_ros {each}" for each in COMMANDS if each.startswith(f"{name} "))
+    related = ", ".join(f"ff_ros {command}" for command in COMMANDS if command.startswith(f"{name} "))
     epilog = f"See also: {related}." if related else None
     parser = argparse.ArgumentParser(f"ff_ros {name}", description=COMMANDS[name], epilog=epilog, allow_abbrev=False)
     module.add_arguments(parser)

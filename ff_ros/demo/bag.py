@@ -26,8 +26,10 @@ def record_demo(path: Path, frames: int) -> None:
     scene = tabletop()
     with writing_bag(path) as write:
         for index in range(frames):
-            stamp, pose = START_S + index / RATE_HZ, orbit(np.radians(index * DEGREES_A_FRAME))
-            frame, time = film(scene, pose, camera_of(), np.random.default_rng(2)), bag_messages.time(stamp)
+            stamp = START_S + index / RATE_HZ
+            time = bag_messages.time(stamp)
+            pose = orbit(np.radians(index * DEGREES_A_FRAME))
+            frame = film(scene, pose, camera_of(), np.random.default_rng(2))
             write("/tf", bag_messages.transforms(bag_messages.header(time, "world"), {"camera": pose}), stamp)
             for role, message in camera_messages(bag_messages, frame, bag_messages.header(time, "camera")).items():
                 write(TOPICS[role], message, stamp)

@@ -17,7 +17,7 @@ from ff_ros.grasping import GRIPPERS
 from ff_ros.io.files.owned import check_replaceable, writing_file
 from ff_ros.io.files.scene_picture import outline_of_hand, pictured_cloud, save_scene_picture
 from ff_ros.io.ros.camera_messages import camera_messages
-from ff_ros.io.ros.clouds import columns_of, decode_cloud
+from ff_ros.io.ros.clouds import NORMAL_FIELDS, columns_of, decode_cloud
 from ff_ros.nodes.messages import messages
 from ff_ros.simulation.tabletop import camera_of, film, orbit, tabletop
 
@@ -57,14 +57,14 @@ def _show(received: dict[str, Any], frame: Frame, up: np.ndarray, picture: Path)
     table, objects = decode_cloud(received["objects"])[0], []
     for key in np.unique(table["instance"]).tolist():
         part = table[table["instance"] == key]
-        measured, normals = part["measured"] > 0, columns_of(part, ("normal_x", "normal_y", "normal_z"))
+        measured = part["measured"] > 0
         print(f"object {key}: {len(part)} points, {1 - measured.mean():.0%} of them inferred")
-        objects.append(pictured_cloud(key, columns_of(part, "xyz"), normals, measured))
+        objects.append(pictured_cloud(key, columns_of(part, "xyz"), columns_of(part, NORMAL_FIELDS), measured))
     hands = []
     for grasp in received["grasps"].poses[:1]:
-        turn, place = grasp.orientation, grasp.position
-        print(f"the best grasp on the target is at {place.x:.3f} {place.y:.3f} {place.z:.3f} m")
-        pose = from_xyzw((turn.x, turn.y, turn.z, turn.w), (place.x, place.y, place.z))
+        rotation, position = grasp.orientation, grasp.position
+        print(f"the best grasp on the target is at {position.x:.3f} {position.y:.3f} {position.z:.3f} m")
+        pose = from_xyzw((rotation.x, rotation.y, rotation.z, rotation.w), (position.x, position.y, position.z))
         hands = outline_of_hand(pose, GRIPPERS[GRIPPER])
     with writing_file(picture) as draft:
         save_scene_picture(draft, frame, objects, up, hands)

@@ -58,7 +58,7 @@ def result_notes(result: "Result") -> list[str]:
             *notes,
             f"no object is found, and nine tenths of the depth lies beyond {near:.1f} m. {_unit_advice(frame)}",
         ]
-    size = float(np.median([each.box.size.max() for each in result.objects]))
+    size = float(np.median([found.box.size.max() for found in result.objects]))
     if size > ENLARGED_SIZE_M:
         notes.append(f"the objects are about {size:.1f} m long, and over {near:.1f} m away. {_unit_advice(frame)}")
     return notes

@@ -12,10 +12,9 @@ from ff_ros.io.files.frames import in_counting_order
 from ff_ros.io.files.shapes import MAYBE_SUFFIXES, SUFFIXES, ShapeFile, read_shape, read_shapes
 from ff_ros.io.files.shells import is_whole, shells_apart
 from ff_ros.io.files.text_clouds import holds_rows
-from ff_ros.io.ros.clouds import colors_of, columns_of
+from ff_ros.io.ros.clouds import colors_of, columns_of, normals_of
 from ff_ros.limits import FARTHEST_M
 
-_NORMALS = ("normal_x", "normal_y", "normal_z")
 # Materials, textures and notes lie beside scans. Any other file is named if it cannot be read.
 _COMPANIONS = {".mtl", ".bin", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".json", ".md", ".pdf", ".ini", ".db"}
 
@@ -109,7 +108,7 @@ def fragments_of_cloud(table: np.ndarray, settings: AssemblySettings) -> list[Fr
         Fragment(
             name=str(int(key)),
             points=columns_of(part, "xyz").astype(float),
-            normals=columns_of(part, _NORMALS) if fields >= set(_NORMALS) else None,
+            normals=normals_of(part),
             colors=colors_of(part),
             measured=part["measured"] != 0 if "measured" in fields else None,
         )

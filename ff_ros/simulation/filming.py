@@ -18,14 +18,14 @@ from ff_ros.simulation.scene import Placed, Scene
 from ff_ros.simulation.sensor import smooth_noise
 from ff_ros.simulation.surroundings import TABLE_HALF_THICKNESS_M, screened, surrounded
 
-# Elevations in radians, and their shares: over the shoulder, anywhere, and straight down.
+# Elevations in radians, and the fraction of shots at each: over the shoulder, anywhere, and straight down.
 ELEVATIONS = ((0.3, 1.05), (0.02, 1.5), (1.35, 1.565))
-ELEVATION_SHARES = (0.5, 0.3, 0.2)
+ELEVATION_FRACTIONS = (0.5, 0.3, 0.2)
 # Fractions of the shots:
-EMPTY_SHARE = 0.05  # so that a segmenter learns to find nothing
-ASIDE_SHARE = 0.3  # of those at a table: they look at its corner
-ARM_SHARE = 0.08
-POLISHED_SHARE = 0.06
+EMPTY_FRACTION = 0.05  # so that a segmenter learns to find nothing
+ASIDE_FRACTION = 0.3  # of those at a table: they look at its corner
+ARM_FRACTION = 0.08
+POLISHED_FRACTION = 0.06
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def any_camera(rng: Generator, scene: Scene, width: int) -> tuple[Camera, np.nda
     low, high = scene.bounds()
     size = float(np.linalg.norm(high - low))
     distance = max(size * focal / width * log_uniform(rng, 0.5, 2.3), 0.65 * size, 0.17)
-    elevation = rng.uniform(*ELEVATIONS[rng.choice(len(ELEVATIONS), p=ELEVATION_SHARES)])
+    elevation = rng.uniform(*ELEVATIONS[rng.choice(len(ELEVATIONS), p=ELEVATION_FRACTIONS)])
     target = (low + high) / 2 * [1, 1, 0.8] + rng.normal(0, 0.07 * size, 3) * [1, 1, 0.4]
     eye = target + distance * _outward(rng, elevation)
     eye[2] = max(eye[2], 0.04)
@@ -74,21 +74,21 @@ def _centred(width: int, focal: float) -> Camera:
     return Camera(width, height, focal, focal, (width - 1) / 2, (height - 1) / 2)
 
 
-def random_shot(rng: Generator, layout: Scene, meshes: Meshes, width: int, screen_share: float = 0.0) -> Shot:
-    """`screen_share` of the shots at a table have a box in front, which hides the objects' feet and has no label."""
+def random_shot(rng: Generator, layout: Scene, meshes: Meshes, width: int, screen_fraction: float = 0.0) -> Shot:
+    """`screen_fraction` of the shots at a table have a box in front, which hides the objects' feet and has no label."""
     camera, pose = any_camera(rng, layout, width)
-    scene = _in_surroundings(rng, layout, pose[:3, 3], meshes, screen_share)
+    scene = _in_surroundings(rng, layout, pose[:3, 3], meshes, screen_fraction)
     table = next((slab for slab in scene.slabs if slab.half[2] == TABLE_HALF_THICKNESS_M), None)
-    looks_aside = not is_room(layout) and table is not None and rng.random() < ASIDE_SHARE
+    looks_aside = not is_room(layout) and table is not None and rng.random() < ASIDE_FRACTION
     if table and looks_aside:
         corner = np.multiply(table.half, rng.choice([-1, 1], 3)) * rng.uniform(0.7, 1.8, 3)
         pose = look_at(pose[:3, 3], apply(table.world_from_slab, corner[None])[0])
-    if rng.random() < (0.5 if looks_aside else EMPTY_SHARE):
+    if rng.random() < (0.5 if looks_aside else EMPTY_FRACTION):
         scene = replace(scene, objects=[])
-    elif not is_room(layout) and rng.random() < ARM_SHARE:
+    elif not is_room(layout) and rng.random() < ARM_FRACTION:
         scene = _reached_into(rng, scene)
     shot = Shot(*render(scene, camera, pose), camera, pose)
-    return _with_reflections(rng, shot, scene) if rng.random() < POLISHED_SHARE else shot
+    return _with_reflections(rng, shot, scene) if rng.random() < POLISHED_FRACTION else shot
 
 
 def _reached_into(rng: Generator, scene: Scene) -> Scene:
@@ -101,9 +101,8 @@ def _reached_into(rng: Generator, scene: Scene) -> Scene:
     probes = apply(pose, at_most(arm.shell, 300))
     back = rng.exponential(0.03) + np.arange(0, 0.4, 0.02)
     for offset in back[:, None] * ((0, 0, 0.5) - rotation[:, 0]):
-        if (probes + offset)[:, 2].min() > 0 and all(
-            body.distance(probes + offset).min() > 0 for body in scene.objects
-        ):
+        points = probes + offset
+        if points[:, 2].min() > 0 and scene.is_clear_at(points):
             return replace(scene, objects=[*scene.objects, Placed(arm, shift(*offset) @ pose)])
     return scene
 
@@ -117,7 +116,7 @@ def _with_reflections(rng: Generator, shot: Shot, scene: Scene) -> Shot:
     return replace(shot, depth=np.where(shows, mirrored, shot.depth))
 
 
-def _in_surroundings(rng: Generator, layout: Scene, eye: np.ndarray, meshes: Meshes, screen_share: float) -> Scene:
+def _in_surroundings(rng: Generator, layout: Scene, eye: np.ndarray, meshes: Meshes, screen_fraction: float) -> Scene:
     if is_room(layout):
         return surrounded(rng, layout, eye)
     rise = eye[2] / np.linalg.norm(eye[:2] - layout.footprint()[0][:2])
@@ -126,4 +125,4 @@ def _in_surroundings(rng: Generator, layout: Scene, eye: np.ndarray, meshes: Mes
     if rise > 0.55 and rng.random() < (0.55 if rise > 1.1 else 0.15):
         return toted(rng, layout, min(0.6 * eye[2], 0.2 * rise))
     scene = furnished(rng, surrounded(rng, layout, eye), eye, meshes.furnishings)
-    return screened(rng, scene, eye) if rng.random() < screen_share else scene
+    return screened(rng, scene, eye) if rng.random() < screen_fraction else scene

@@ -15,7 +15,7 @@ from ff_ros.simulation.scene import Placed, Scene, Slab, floor_at, stand
 from ff_ros.simulation.surroundings import TABLE_HALF_THICKNESS_M
 
 BOARD_HALF_THICKNESS_M = 0.01
-LEANING_SHARE = 0.5  # of a shelf's walls
+LEANING_FRACTION = 0.5  # of a shelf's walls
 SMALLEST_TOTE_M = 0.16  # half its length; a smaller one is a box, and so an object
 
 
@@ -28,7 +28,8 @@ def shelved(rng: Generator, scene: Scene, eye: np.ndarray) -> Scene:
     front, back = front - rng.uniform(0, 0.06), back + log_uniform(rng, 0.005, 0.15)
     right, left = right - log_uniform(rng, 0.01, 0.3), left + log_uniform(rng, 0.01, 0.3)
     facing = facing @ shift((front + back) / 2, (right + left) / 2, 0)
-    deep, wide, pitch = (back - front) / 2, (left - right) / 2, max(top, 0.12) + rng.uniform(0.03, 0.25)
+    deep, wide = (back - front) / 2, (left - right) / 2
+    pitch = max(top, 0.12) + rng.uniform(0.03, 0.25)
 
     thin, bays = rng.uniform(0.002, BOARD_HALF_THICKNESS_M), rng.choice([1, 3])
     lip = rng.choice([0, rng.uniform(0.005, 0.02)])
@@ -44,23 +45,21 @@ def shelved(rng: Generator, scene: Scene, eye: np.ndarray) -> Scene:
         post = rng.uniform(0.01, 0.025)
         slabs += [Slab((post, post, 2), facing @ shift(-deep, side * (wide + thin), 0)) for side in (-1, 1)]
     for foot in feet:
-        if rng.random() < LEANING_SHARE:
+        if rng.random() < LEANING_FRACTION:
             scene = _with_leaning(rng, scene, foot, min(deep, wide), pitch)
     return replace(scene, slabs=[*slabs, floor_at(-rng.uniform(0.5, 1.2))])
 
 
 def _with_leaning(rng: Generator, scene: Scene, foot: np.ndarray, half_width: float, height: float) -> Scene:
     """With a book or a packet against the wall whose foot has that pose, if there is room for one."""
-    half = np.array(
-        [log_uniform(rng, 0.003, 0.025), half_width * rng.uniform(0.4, 0.9), height * rng.uniform(0.25, 0.47)]
-    )
+    half_thickness = log_uniform(rng, 0.003, 0.025)
+    half = np.array([half_thickness, half_width * rng.uniform(0.4, 0.9), height * rng.uniform(0.25, 0.47)])
     shape = shape_of_parts([Part(half, corner=0.05, edge=0.05)], 2 * half.max())
     tilted = stand(shape, 0, 0, Rotation.from_rotvec((0, rng.uniform(0.03, 0.7), 0)).as_matrix())
     reach = apply(tilted.world_from_shape, shape.shell)[:, 0].max()
     leaning = tilted.moved(foot @ shift(-reach, rng.uniform(-1, 1) * (half_width - half[1]), 0))
     points = apply(leaning.world_from_shape, at_most(shape.shell, 300))
-    has_room = all(each.distance(points).min() > 0 for each in scene.objects)
-    return replace(scene, objects=[*scene.objects, leaning]) if has_room else scene
+    return replace(scene, objects=[*scene.objects, leaning]) if scene.is_clear_at(points) else scene
 
 
 def toted(rng: Generator, scene: Scene, highest: float) -> Scene:
@@ -110,7 +109,8 @@ def furnished(rng: Generator, scene: Scene, eye: np.ndarray, furniture: ShapeSou
         return scene
     centre, _ = scene.footprint()
     height = rng.uniform(0.35, 0.8)
-    support = (_on_legs, _small_table, _soft_seat)[rng.choice(3, p=[0.42, 0.23, 0.35])](rng, scene, eye, height)
+    build_support = (_on_legs, _small_table, _soft_seat)[rng.choice(3, p=[0.42, 0.23, 0.35])]
+    support = build_support(rng, scene, eye, height)
     slabs, fixtures = [*support.slabs, *slabs], support.fixtures
     if rng.random() < 0.8:
         slabs = [slab for slab in slabs if slab.half != floor_at(0).half] + [floor_at(-height)]
@@ -118,9 +118,8 @@ def furnished(rng: Generator, scene: Scene, eye: np.ndarray, furniture: ShapeSou
     away = np.arctan2(centre[1] - eye[1], centre[0] - eye[0])
     for _ in range(rng.choice([0, 0, 1, 3])):
         shape = furniture(rng)
-        x, y, _ = centre + turn_about_z(away + rng.uniform(-0.9, 0.9))[:, 0] * (
-            reach + shape.scale * rng.uniform(0.6, 2)
-        )
+        direction = turn_about_z(away + rng.uniform(-0.9, 0.9))[:, 0]
+        x, y, _ = centre + direction * (reach + shape.scale * rng.uniform(0.6, 2))
         pose = stand(shape, x, y, turn_about_z(rng.uniform(0, 2 * np.pi))).world_from_shape
         fixtures.append(Placed(shape, shift(0, 0, -height) @ pose))
     return Scene(support.objects, slabs, fixtures)
@@ -167,8 +166,7 @@ def _soft_seat(rng: Generator, scene: Scene, eye: np.ndarray, height: float) -> 
         if (eye - pose[:3, 3]) @ pose[:3, 0] < -side[0]:
             soft = rng.uniform(0.3, 1)
             fixtures.append(Placed(shape_of_parts([Part(side, corner=soft, edge=soft)], 2 * side.max()), pose))
-            if rng.random() < LEANING_SHARE:
-                scene = _with_leaning(
-                    rng, scene, pose @ shift(-side[0], rng.uniform(-0.6, 0.6) * side[1], 0), 0.09, 0.25
-                )
+            if rng.random() < LEANING_FRACTION:
+                foot = pose @ shift(-side[0], rng.uniform(-0.6, 0.6) * side[1], 0)
+                scene = _with_leaning(rng, scene, foot, half_width=0.09, height=0.25)
     return Scene(scene.objects, [], fixtures)

@@ -12,7 +12,7 @@ from ff_ros.geometry.vectors import compiled
 from ff_ros.simulation.objects.families import log_uniform
 from ff_ros.simulation.sensor import around, blackened, sense, smooth_noise
 
-WINDOW_SHARE = 0.7  # of the cameras; time-of-flight and industrial scanners keep their creases
+WINDOW_FRACTION = 0.7  # of the cameras; time-of-flight and industrial scanners keep their creases
 WINDOW_SIGMA_PX = (0.8, 3.4)
 BRIDGED_JUMP = (0.01, 0.06)  # of the depth: a window averages across smaller jumps
 FOCAL_BASELINE = (32, 130)  # pixels times metres, of stereo that finds whole pixels only
@@ -26,7 +26,7 @@ def sense_harshly(rng: Generator, clean: np.ndarray, labels: np.ndarray, camera:
     if rng.random() < 0.3:
         clean = _dented(rng, clean, labels, pixel)
     bridged = log_uniform(rng, *BRIDGED_JUMP)
-    has_window = rng.random() < WINDOW_SHARE
+    has_window = rng.random() < WINDOW_FRACTION
     if has_window:
         clean = _averaged_in_windows(clean, pixel * log_uniform(rng, *WINDOW_SIGMA_PX), bridged)
     depth = sense(rng, clean, camera, log_uniform(rng, 0.4, 1.7))

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
 from ff_ros.geometry.transforms import rigid, turn_about_z
-from ff_ros.simulation.objects.families import log_uniform
+from ff_ros.simulation.objects.families import log_uniform, weighted_index
 from ff_ros.simulation.objects.meshes import FURNITURE_M
 from ff_ros.simulation.objects.parts import FILL, Part
 from ff_ros.simulation.objects.shapes import (
@@ -94,9 +94,9 @@ def _pile(rng: Generator, meshes: Meshes) -> Scene:
 def _held(rng: Generator, meshes: Meshes) -> Scene:
     """In the air and at any angle, as a gripper holds things."""
     lifted = []
-    for each in arrange(rng, int(rng.integers(2, 5)), meshes.household, gap=1.0).objects:
-        position = each.world_from_shape[:3, 3] + (0, 0, each.shape.scale * rng.uniform(1.2, 3))
-        lifted.append(Placed(each.shape, rigid(Rotation.random(random_state=rng).as_matrix(), position)))
+    for placed in arrange(rng, int(rng.integers(2, 5)), meshes.household, gap=1.0).objects:
+        position = placed.world_from_shape[:3, 3] + (0, 0, placed.shape.scale * rng.uniform(1.2, 3))
+        lifted.append(Placed(placed.shape, rigid(Rotation.random(random_state=rng).as_matrix(), position)))
     return Scene(lifted)
 
 
@@ -164,11 +164,11 @@ FOR_SEGMENTATION: dict[Layout, float] = {
 }
 
 
-def random_layout(rng: Generator, meshes: Meshes, shares: dict[Layout, float] = FOR_COMPLETION) -> Scene:
-    weights = np.array(list(shares.values()))
-    return list(shares)[rng.choice(len(shares), p=weights / weights.sum())](rng, meshes)
+def random_layout(rng: Generator, meshes: Meshes, weights: dict[Layout, float] = FOR_COMPLETION) -> Scene:
+    layout = list(weights)[weighted_index(rng, list(weights.values()))]
+    return layout(rng, meshes)
 
 
 def is_room(scene: Scene) -> bool:
     """Whether the objects are furniture on a floor, rather than things on a table."""
-    return bool(np.median([2 * FILL * each.shape.scale for each in scene.objects]) > FURNITURE_M)
+    return bool(np.median([2 * FILL * placed.shape.scale for placed in scene.objects]) > FURNITURE_M)

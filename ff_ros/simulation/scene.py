@@ -19,7 +19,7 @@ LIES_FLAT = np.cos(np.radians(4))  # a smaller tip is only the roughness of the 
 PROBES = 800  # of a shape's points, to find where it touches
 # A segmenter learns from this that what could not stay up alone is a part of something. The rest stand for things
 # that are wedged or weighted.
-TOPPLED_SHARE = 0.85
+TOPPLED_FRACTION = 0.85
 TIPS = np.geomspace(0.2, 0.02, 24)  # radians
 
 
@@ -58,10 +58,14 @@ class Scene:
 
     def moved(self, motion: np.ndarray) -> "Scene":
         """With its objects moved, and their surroundings as they were."""
-        return replace(self, objects=[each.moved(motion) for each in self.objects])
+        return replace(self, objects=[placed.moved(motion) for placed in self.objects])
+
+    def is_clear_at(self, points: np.ndarray) -> bool:
+        """Whether none of the points (n, 3) lies in an object."""
+        return all(placed.distance(points).min() > 0 for placed in self.objects)
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        points = np.concatenate([apply(each.world_from_shape, each.shape.shell[::16]) for each in self.objects])
+        points = np.concatenate([apply(placed.world_from_shape, placed.shape.shell[::16]) for placed in self.objects])
         return points.min(0), points.max(0)
 
     def footprint(self) -> tuple[np.ndarray, float]:
@@ -125,7 +129,7 @@ def arrange(
     squared: bool = False,
     highest: float = 0.9,
 ) -> Scene:
-    """Objects pushed together, up to `gap` of their size apart. Each lands on the others with chance `stacking`.
+    """Objects pushed together, up to `gap` of their size apart. Each lands on the others with probability `stacking`.
 
     Squared objects are lined up, as a person would put them down. Nothing rests higher than `highest` times that size.
     """
@@ -151,7 +155,7 @@ def arrange(
                 break
             pose[:3, 3] += outward * 2 * tops.cell
         pose[2, 3] += max(lift, 0)
-        if lift > 0 and rng.random() < TOPPLED_SHARE:
+        if lift > 0 and rng.random() < TOPPLED_FRACTION:
             pose = _toppled(rng, apply(pose, at_most(shape.shell, PROBES)), tops) @ pose
         tops.add(apply(shift(0, 0, shape.scale * STEP / 2) @ pose, shape.shell))
         placed.append(Placed(shape, pose))

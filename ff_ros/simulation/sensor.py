@@ -102,9 +102,9 @@ def mislabel(rng: Generator, labels: np.ndarray) -> np.ndarray:
     """Masks that slip against the depth, and are a little too tight or too wide."""
     if rng.random() < 0.5:
         labels = _displaced(labels, *rng.normal(0, rng.choice([0.7, 1.5]), 2))
-    chance = rng.random()
-    if chance < 0.12:
+    draw = rng.random()
+    if draw < 0.12:
         return np.where(around(labels, np.minimum) == labels, labels, 0)
-    if chance < 0.24:
+    if draw < 0.24:
         return np.where(labels > 0, labels, around(labels, np.maximum))
     return labels

@@ -13,13 +13,13 @@ from ff_ros.evaluation.assembly import fragments_of, score_assembly
 from ff_ros.geometry.transforms import apply
 from ff_ros.simulation.fractures.breaking import IS_BREAK, Breakage, fracture
 from ff_ros.simulation.fractures.scans import Scanner, scan, scatter
-from ff_ros.simulation.fractures.solids import ShapeSolid, Slab, Vessel
+from ff_ros.simulation.fractures.solids import ShapeSolid, Tile, Vessel
 from ff_ros.simulation.objects.parts import Part
 from ff_ros.simulation.objects.shapes import shape_of_parts
 
 SOLIDS = {
     "bowl": lambda: Vessel(np.linspace(0, 1.5, 1200), np.full(1200, 0.03), flat_rim=True),
-    "tile": lambda: Slab(0.7, 0.04),
+    "tile": lambda: Tile(0.7, 0.04),
     "block": lambda: ShapeSolid(shape_of_parts([Part((1, 0.8, 0.7), corner=0.3)], 1.0)),
     "shell": lambda: ShapeSolid(shape_of_parts([Part((1, 0.8, 0.7), corner=0.3)], 1.0), wall=0.08),
 }

@@ -13,7 +13,7 @@ from ff_ros.evaluation.assembly import fragments_of, score_assembly
 from ff_ros.geometry.transforms import apply, rigid, unit
 from ff_ros.simulation.fractures.breaking import Breakage, fracture
 from ff_ros.simulation.fractures.scans import Puzzle, Scanner, broken_object, pose_error, with_second_scan
-from ff_ros.simulation.fractures.solids import Slab
+from ff_ros.simulation.fractures.solids import Tile
 
 AWAY = rigid(np.eye(3), (3, 0, 0))
 
@@ -132,7 +132,7 @@ def test_a_flat_round_cut_is_not_vouched_for_since_any_turn_fits(assembler):
 
 
 def test_a_sawn_tile_gives_a_guess_and_its_half_turned_twin(assembler):
-    tiles = fracture(Slab(0.7, 0.04), Breakage(2, roughness=0), 12_000, np.random.default_rng(1))[0]
+    tiles = fracture(Tile(0.7, 0.04), Breakage(2, roughness=0), 12_000, np.random.default_rng(1))[0]
     assembly = assembler([Fragment(str(index), tile[:, :3], tile[:, 3:6]) for index, tile in enumerate(tiles)])
     (guess,) = assembly.guesses
     assert not assembly.joins and guess.alternatives
@@ -181,7 +181,7 @@ def test_rejecting_a_pose_leaves_the_pair_free_to_join_in_another(assembler):
 
 def test_a_joins_gap_overlap_and_contact_are_in_the_inputs_unit(assembler):
     rng = np.random.default_rng(0)
-    slabs = [Slab(0.5, thickness).skin(4000, rng) for thickness in (0.2, 0.4)]
+    slabs = [Tile(0.5, thickness).skin(4000, rng) for thickness in (0.2, 0.4)]
     fragments = [Fragment(str(k), 100 * rows[:, :3], rows[:, 3:]) for k, rows in enumerate(slabs)]
     apart, sunk = (
         assembler(fragments, pins=[Pin("0", "1", rigid(np.eye(3), (0, 0, height)))]).joins[0] for height in (30.5, 0)
@@ -227,7 +227,7 @@ def test_a_single_sheet_is_named(assembler):
 
 def test_overlap_counts_third_pieces(assembler):
     rng = np.random.default_rng(0)
-    slabs = [Fragment(str(k), *np.hsplit(Slab(0.5, 0.2 + 0.1 * k).skin(2000, rng), 2)) for k in range(3)]
+    slabs = [Fragment(str(k), *np.hsplit(Tile(0.5, 0.2 + 0.1 * k).skin(2000, rng), 2)) for k in range(3)]
     pins = [Pin("0", "2", AWAY), Pin("1", "2", AWAY @ rigid(np.eye(3), (0.9, 0, 0)))]
     assert [(join.contact, join.overlap > 0.05) for join in assembler(slabs, pins).joins] == [(0, True)] * 2
 
@@ -313,7 +313,7 @@ def test_pieces_seen_from_one_side_keep_their_outsides_and_are_joined(assembler)
 
 def test_whole_tiles_seen_from_above_are_not_joined(assembler):
     rng = np.random.default_rng(0)
-    tiles = [np.hsplit(Slab(width, 0.08).skin(3000, rng), 2) for width in (0.6, 0.75)]
+    tiles = [np.hsplit(Tile(width, 0.08).skin(3000, rng), 2) for width in (0.6, 0.75)]
     noisy = [(points + rng.normal(0, 0.003, points.shape), normals) for points, normals in tiles]
     assert not assembler([seen_from((0, 0, 1), str(k), *tile) for k, tile in enumerate(noisy)]).joins
 

@@ -19,7 +19,7 @@ from ff_ros.assembly.surface.samples import prepare_surfaces
 from ff_ros.geometry.transforms import rigid, unit
 from ff_ros.simulation.fractures.breaking import Breakage, fracture
 from ff_ros.simulation.fractures.scans import Puzzle, broken_object
-from ff_ros.simulation.fractures.solids import Slab
+from ff_ros.simulation.fractures.solids import Tile
 from ff_ros.training.assembly.joins import Oracle
 
 
@@ -80,7 +80,7 @@ def test_a_join_that_is_found_twice_is_not_its_own_rival(prepared):
 
 def test_no_verifier_can_join_two_tiles_face_to_face(assembler):
     rng = np.random.default_rng(0)
-    tiles = [np.hsplit(Slab(0.7, 0.05).skin(5000, rng), 2) for _ in range(2)]
+    tiles = [np.hsplit(Tile(0.7, 0.05).skin(5000, rng), 2) for _ in range(2)]
     surfaces, frames, length = prepare_surfaces(tiles, 20_000, assembler.estimators)
     stacked = frames[1] @ rigid(np.eye(3), (0, 0, 0.05 / length)) @ np.linalg.inv(frames[0])
     _, (join,) = verified(Pieces(surfaces, 0), credulous, (0, 1, stacked))
@@ -157,7 +157,7 @@ def test_a_clear_fit_of_one_pair_outweighs_a_poor_one_beside_it_but_no_veto(prep
 
 def test_no_verifier_can_be_sure_of_a_short_stretch_of_a_long_break_or_of_a_wedged_piece(assembler):
     rng = np.random.default_rng(0)
-    tiles = [piece[:, :6] for piece in fracture(Slab(0.7, 0.02), Breakage(2, roughness=0.1), 12_000, rng)[0]]
+    tiles = [piece[:, :6] for piece in fracture(Tile(0.7, 0.02), Breakage(2, roughness=0.1), 12_000, rng)[0]]
     surfaces, frames, _ = prepare_surfaces([np.hsplit(each, 2) for each in tiles], 20_000, assembler.estimators)
     pieces, true = Pieces(surfaces, 0), frames[1] @ np.linalg.inv(frames[0])
     stats = MergedBody(pieces, np.arange(2), np.array([true, np.eye(4)])).contacts()[1]
@@ -176,7 +176,7 @@ def test_no_verifier_can_be_sure_of_a_short_stretch_of_a_long_break_or_of_a_wedg
 @pytest.mark.parametrize(("roughness", "is_joined"), [(0.0, False), (0.5, True)])
 def test_a_join_must_beat_its_twins_even_if_the_search_finds_none(assembler, roughness, is_joined):
     rng = np.random.default_rng(1)
-    tiles = [piece[:, :6] for piece in fracture(Slab(0.7, 0.04), Breakage(2, roughness=roughness), 12_000, rng)[0]]
+    tiles = [piece[:, :6] for piece in fracture(Tile(0.7, 0.04), Breakage(2, roughness=roughness), 12_000, rng)[0]]
     surfaces, frames, _ = prepare_surfaces([np.hsplit(tile, 2) for tile in tiles], 20_000, assembler.estimators)
     loop = Agglomeration(Pieces(surfaces, 0), credulous)
     loop.pool.candidates = [Candidate(0, 1, frames[1] @ np.linalg.inv(frames[0]))]

@@ -102,7 +102,7 @@ def test_a_node_describes_every_setting(node, kind, tmp_path):
     script.chmod(0o755)
     described = settings_of(str(script))
     assert described.keys() == {*kind.model_fields, "use_sim_time"}
-    assert {each["type"] for each in described.values()} <= {"string", "integer", "number", "boolean", "array"}
+    assert {schema["type"] for schema in described.values()} <= {"string", "integer", "number", "boolean", "array"}
 
 
 def test_launching_needs_none_of_the_nodes_packages():
@@ -146,7 +146,7 @@ def state_of(ros, process, name, namespace):
     spin_until(node, lambda: (name, namespace) in node.get_node_names_and_namespaces(), process)
     topics = {topic for topic, _ in node.get_subscriber_names_and_types_by_node(name, namespace)}
     node.destroy_node()
-    return {each.name: each.value for each in parameters}, topics
+    return {parameter.name: parameter.value for parameter in parameters}, topics
 
 
 @needs_launch

@@ -29,21 +29,21 @@ def write_assembly(folder: Path, assembly: Assembly, steps: Sequence[Step], sett
     report = describe(assembly, steps) | {"settings": settings.model_dump(include=set(AssemblySettings.model_fields))}
     poses = {
         name: {
-            "pose": each.pose.tolist(),
-            "group": each.group,
-            "confidence": each.confidence,
+            "pose": placement.pose.tolist(),
+            "group": placement.group,
+            "confidence": placement.confidence,
             "instance": instance,
             "model_pose": apart[name].tolist(),
-            "file": f"placed_{instance}_{re.sub(r'[^A-Za-z0-9_.-]', '_', name.removesuffix('.ply'))[:100]}.ply",
+            "file": _placed_file(instance, name),
         }
-        for instance, (name, each) in enumerate(assembly.placements.items())
+        for instance, (name, placement) in enumerate(assembly.placements.items())
     }
     with writing_folder(folder, "assemble", _files_of_assembly(folder)) as draft:
         columns, faces = model_of(assembly, apart, range(len(apart)))
         is_far = np.abs(columns["x y z"]).max() > _SINGLE_PRECISION_REACH * assembly.spacing
         write_ply(draft / "assembled.ply", table_of(columns, "<f8" if is_far else "<f4"), faces)
-        for name, each in assembly.placements.items():
-            columns, faces = _placed(each.fragment, apart[name])
+        for name, placement in assembly.placements.items():
+            columns, faces = _placed(placement.fragment, apart[name])
             write_ply(draft / str(poses[name]["file"]), table_of(columns, "<f8"), faces)
         if assembly.work:
             write_work(draft / WORK_FILE, assembly.work)
@@ -53,11 +53,16 @@ def write_assembly(folder: Path, assembly: Assembly, steps: Sequence[Step], sett
         write_text(draft / "poses.json", json.dumps(poses, indent=1))
 
 
+def _placed_file(instance: int, name: str) -> str:
+    safe_name = re.sub(r"[^A-Za-z0-9_.-]", "_", name.removesuffix(".ply"))
+    return f"placed_{instance}_{safe_name[:100]}.ply"
+
+
 def _files_of_assembly(folder: Path) -> tuple[str, ...]:
     """Other tools call their files the same, so the report must be in our format."""
     try:
         is_ours = json.loads((folder / "report.json").read_bytes()).keys() >= {"format_version", "groups", "joins"}
-    except (FileNotFoundError, ValueError, AttributeError):
+    except (FileNotFoundError, ValueError, AttributeError, RecursionError):
         return ()
     return _ALWAYS_WRITTEN if is_ours else ()
 
@@ -139,17 +144,18 @@ def save_assembly_picture(path: Path, assembly: Assembly) -> None:
 
     def dots(poses: Mapping[str, np.ndarray]) -> Dots:
         points, colors = [], []
-        for index, (name, each) in enumerate(assembly.placements.items()):
-            alone = sizes[each.group] == 1 and len(poses) > 1
-            points.append(apply(poses[name], each.cloud[:, :3]))
-            colors.append(np.tile(GUESSED if alone else color_of(index), (len(each.cloud), 1)))
+        for index, (name, placement) in enumerate(assembly.placements.items()):
+            alone = sizes[placement.group] == 1 and len(poses) > 1
+            points.append(apply(poses[name], placement.cloud[:, :3]))
+            colors.append(np.tile(GUESSED if alone else color_of(index), (len(placement.cloud), 1)))
         return Dots(np.concatenate(points), np.concatenate(colors).astype(np.uint8))
 
-    apart, opened = assembly.poses_apart(), dict[str, np.ndarray]()
+    apart = assembly.poses_apart()
+    opened = {}
     for names in assembly.groups:
         centres = np.array([apply(apart[name], assembly.placements[name].cloud[:, :3]).mean(0) for name in names])
-        shifts = 0.6 * (centres - centres.mean(0))
-        opened |= {name: rigid(np.eye(3), shift) @ apart[name] for name, shift in zip(names, shifts, strict=True)}
+        for name, offset in zip(names, 0.6 * (centres - centres.mean(0)), strict=True):
+            opened[name] = rigid(np.eye(3), offset) @ apart[name]
     exploded, whole = dots(opened), dots(apart)
     _, middle, longest = np.linalg.eigh(np.cov(whole.points.T))[1].T
     forward = unit(np.cross(longest, middle) + 0.45 * middle + 0.25 * longest)

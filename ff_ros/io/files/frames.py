@@ -53,12 +53,13 @@ def is_frame_folder(path: Path) -> bool:
 def frame_folders(path: Path) -> list[Path]:
     """The frame folders directly inside `path`."""
     inside = path.iterdir() if path.is_dir() else ()
-    return in_counting_order([each for each in inside if not each.name.startswith(".") and is_frame_folder(each)])
+    visible = [child for child in inside if not child.name.startswith(".")]
+    return in_counting_order([child for child in visible if is_frame_folder(child)])
 
 
 def in_counting_order(paths: list[Path]) -> list[Path]:
     """Sorted by name, with 9 before 10."""
-    return sorted(paths, key=lambda each: re.sub(r"\d+", lambda digits: digits[0].zfill(20), each.name))
+    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name))
 
 
 def write_frame(folder: Path, frame: Frame) -> None:
@@ -78,7 +79,7 @@ def read_truth(folder: Path) -> dict[int, Mesh]:
         return {}
     listed = read_json(listing)
     try:
-        entries = [(int(each["id"]), folder / each["mesh"], pose_of(each["camera_T_object"])) for each in listed]
+        entries = [(int(entry["id"]), folder / entry["mesh"], pose_of(entry["camera_T_object"])) for entry in listed]
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{listing} must list id, mesh and camera_T_object for each object ({error})") from error
     return {key: read_mesh(mesh).transformed(pose) for key, mesh, pose in entries}
@@ -100,11 +101,12 @@ def read_json(path: Path) -> Any:
 
 
 def check_keys(entry: Iterable[str], known: Sequence[str]) -> None:
-    """Raises ValueError for a key that would be ignored, since it may be a misspelt one."""
+    """Refuse a key that would be ignored, since it may be a misspelt one."""
     for key in entry:
         if key not in known:
             close = difflib.get_close_matches(str(key), known, n=1)
-            raise ValueError(f"there is no key {key!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
+            advice = f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(known)}"
+            raise InputError(f"unknown key {key!r}; {advice}")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -114,7 +116,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _files_in(folder: Path) -> dict[str, Path]:
-    return {each.name.lower(): each for each in folder.iterdir()}
+    return {path.name.lower(): path for path in folder.iterdir()}
 
 
 def _read_cloud(path: Path, depth_scale: float, viewpoint: tuple[float, ...]) -> Frame:

@@ -39,7 +39,7 @@ def writing_folder(folder: Path, writer: str, unrecorded: Iterable[str] = ()) ->
         if old and writer not in ledger:
             _keep_copies(folder, old)
         # Both versions are recorded while the files move, so that a kill leaves none that looks foreign.
-        either = {name: [each[name] for each in (old, new) if name in each] for name in old | new}
+        either = {name: [files[name] for files in (old, new) if name in files] for name in old | new}
         write_text(folder / LEDGER, json.dumps(ledger | {writer: either}))
         for name in new:
             (draft / name).replace(folder / name)

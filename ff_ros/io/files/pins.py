@@ -7,7 +7,7 @@ import numpy as np
 
 from ff_ros.assembly import Pin
 from ff_ros.errors import InputError
-from ff_ros.io.files.frames import read_json
+from ff_ros.io.files.frames import check_keys, read_json
 
 _PIN_KEYS = ("source", "target", "target_from_source", "rejected", "digests")
 _REPORTED_KEYS = ("confidence", "gap", "overlap", "contact", "pinned", "alternatives")  # come along with a copied join
@@ -19,7 +19,7 @@ def read_pins(path: Path) -> list[Pin]:
     try:
         if isinstance(entries, dict):
             if "format_version" not in entries:
-                _check_keys(entries, ("joins", "rejected"))
+                check_keys(entries, ("joins", "rejected"))
             rejected = [{"rejected": True} | entry for entry in entries.get("rejected", [])]
             entries = entries["joins"] + rejected
         return [_pin(entry) for entry in entries]
@@ -32,7 +32,7 @@ def read_pins(path: Path) -> list[Pin]:
 
 def _pin(entry: dict[str, Any]) -> Pin:
     # A misspelt "rejected" would turn a ban into its opposite.
-    _check_keys({key: value for key, value in entry.items() if key not in _REPORTED_KEYS}, _PIN_KEYS)
+    check_keys({key: value for key, value in entry.items() if key not in _REPORTED_KEYS}, _PIN_KEYS)
     rejected = entry.get("rejected", False)
     if not isinstance(rejected, bool):
         raise InputError(f'"rejected" must be true or false, not {rejected!r}')
@@ -43,9 +43,3 @@ def _pin(entry: dict[str, Any]) -> Pin:
         of_source, of_target = entry["digests"]
         digests = str(of_source), str(of_target)
     return Pin(str(entry["source"]), str(entry["target"]), pose, rejected, digests)
-
-
-def _check_keys(entry: dict[str, Any], known: tuple[str, ...]) -> None:
-    for key in entry:
-        if key not in known:
-            raise InputError(f"unknown key {key!r}; the keys are {', '.join(known)}")

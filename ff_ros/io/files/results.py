@@ -84,7 +84,7 @@ def _files_listed_in(path: Path) -> list[str]:
     try:
         listing = json.loads(path.read_bytes())
         is_ours = listing.keys() >= {"format_version", "support", "unknown", "seconds", "settings"}
-        shapes = [name for each in listing["objects"] for name in (each["mesh"], each["cloud"], *each["samples"])]
+        shapes = [name for entry in listing["objects"] for name in (entry["mesh"], entry["cloud"], *entry["samples"])]
     except (FileNotFoundError, ValueError, AttributeError, KeyError, TypeError, RecursionError):
         return []
     return [path.name, "labels.png", "picture.png", *shapes] if is_ours else []

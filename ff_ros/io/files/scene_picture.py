@@ -53,17 +53,18 @@ class Pictured:
     label: str = "object"
 
     @cached_property
-    def share_measured(self) -> np.ndarray:
+    def measured_fraction(self) -> np.ndarray:
         """(vertices, 1) from 0 to 1, smooth across the edge of what was measured."""
-        shares = self.measured[cKDTree(self.points, balanced_tree=False).query(self.mesh.vertices, eps=1)[1], None]
-        return averaged_with_neighbours(self.mesh, averaged_with_neighbours(self.mesh, shares.astype(float)))
+        _, nearest = cKDTree(self.points, balanced_tree=False).query(self.mesh.vertices, eps=1)
+        measured = self.measured[nearest, None].astype(float)
+        return averaged_with_neighbours(self.mesh, averaged_with_neighbours(self.mesh, measured))
 
     def painted(self) -> Painted:
-        paleness = PALER * (1.5 - 2.5 * self.share_measured).clip(0, 1)
+        paleness = PALER * (1.5 - 2.5 * self.measured_fraction).clip(0, 1)
         return Painted(self.mesh, (1 - paleness) * np.array(color_of(self.id)) + paleness * PAPER)
 
     def measured_part(self) -> Painted:
-        is_measured = self.share_measured[self.mesh.faces, 0].mean(1) > 0.45
+        is_measured = self.measured_fraction[self.mesh.faces, 0].mean(1) > 0.45
         return Painted(Mesh(self.mesh.vertices, self.mesh.faces[is_measured]), color_of(self.id))
 
 
@@ -72,7 +73,7 @@ def pictured(found: SceneObject) -> Pictured:
 
 
 def pictured_objects(result: Result) -> list[Pictured]:
-    return [pictured(each) for each in result.objects]
+    return [pictured(found) for found in result.objects]
 
 
 def up_of(result: Result) -> np.ndarray:
@@ -157,7 +158,7 @@ def camera_image(frame: Frame) -> np.ndarray:
         return frame.registered(frame.color)
     near, far = np.percentile(at_most(frame.depth[frame.depth > 0], 5000), [1, 95])
     farness = ((frame.depth - near) / max(far - near, 1e-3)).clip(0, 1)
-    pixels = np.stack([np.interp(farness, np.linspace(0, 1, len(each)), each) for each in DEPTH_COLORS.T], -1)
+    pixels = np.stack([np.interp(farness, np.linspace(0, 1, len(ramp)), ramp) for ramp in DEPTH_COLORS.T], -1)
     return np.where(frame.depth[..., None] > 0, pixels, NO_DEPTH_COLOR).astype(np.uint8)
 
 
@@ -167,24 +168,26 @@ def camera_panel(frame: Frame, objects: Sequence[Pictured]) -> Image.Image:
     size = WIDTH, HEIGHT - CAPTION_PX
     panel = ImageOps.pad(Image.fromarray(pixels).convert("RGB"), size, color="white")
     scale, camera = min(size[0] / pixels.shape[1], size[1] / pixels.shape[0]), frame.camera
-    for each in objects[:MOST_LABELS]:
-        is_seen = look_up(each.points, frame.depth, camera, frame.world_from_optical).on_surface
-        seen = each.points[is_seen] if is_seen.any() else each.points
+    for shown in objects[:MOST_LABELS]:
+        is_seen = look_up(shown.points, frame.depth, camera, frame.world_from_optical).on_surface
+        seen = shown.points[is_seen] if is_seen.any() else shown.points
         row, column, _ = camera.pixels_of(apply(np.linalg.inv(frame.world_from_optical), np.median(seen, axis=0)))
-        x, y = size[0] / 2 + scale * (column - camera.width / 2), size[1] / 2 + scale * (row - camera.height / 2)
-        _write_id(panel, each, x, y)
+        x = size[0] / 2 + scale * (column - camera.width / 2)
+        y = size[1] / 2 + scale * (row - camera.height / 2)
+        _write_id(panel, shown, x, y)
     return panel
 
 
 def _side_panels(
     sensor: np.ndarray, objects: Sequence[Pictured], up: np.ndarray, hands: Sequence[Painted]
 ) -> list[Image.Image]:
-    points = np.concatenate([at_most(each.mesh.vertices, 3000) for each in objects])
+    points = np.concatenate([at_most(shown.mesh.vertices, 3000) for shown in objects])
     forward = side_view(sensor, points.mean(0), up)
-    camera, pose, distance = _view_of(np.concatenate([points, *(each.mesh.vertices for each in hands)]), forward, up)
+    everything = np.concatenate([points, *(hand.mesh.vertices for hand in hands)])
+    camera, pose, distance = _view_of(everything, forward, up)
     floor = floor_under(points, up)
-    measured = draw([floor, *(each.measured_part() for each in objects)], camera, pose)
-    completed = draw([floor, *(each.painted() for each in objects), *hands], camera, pose)
+    measured = draw([floor, *(shown.measured_part() for shown in objects)], camera, pose)
+    completed = draw([floor, *(shown.painted() for shown in objects), *hands], camera, pose)
     _write_visible_ids(completed, objects, camera, pose)
     _draw_scale(completed, camera.fx / distance)
     caption = "Completed: pale is inferred" + (", with grasps" if hands else "")
@@ -203,13 +206,13 @@ def _view_of(points: np.ndarray, forward: np.ndarray, up: np.ndarray) -> tuple[C
 
 def _write_visible_ids(panel: Image.Image, objects: Sequence[Pictured], camera: Camera, pose: np.ndarray) -> None:
     """Each on the part of its object that shows."""
-    whole = joined([each.mesh for each in objects]).transformed(np.linalg.inv(pose))
-    numbers = np.repeat(np.arange(1, len(objects) + 1), [len(each.mesh.vertices) for each in objects])
-    shown = np.rint(rasterise(whole.vertices, whole.faces, camera, numbers[:, None])[1][..., 0])
-    for number, each in enumerate(objects[:MOST_LABELS], 1):
-        if len(pixels := np.argwhere(shown == number)):
+    whole = joined([shown.mesh for shown in objects]).transformed(np.linalg.inv(pose))
+    numbers = np.repeat(np.arange(1, len(objects) + 1), [len(shown.mesh.vertices) for shown in objects])
+    number_image = np.rint(rasterise(whole.vertices, whole.faces, camera, numbers[:, None])[1][..., 0])
+    for number, shown in enumerate(objects[:MOST_LABELS], 1):
+        if len(pixels := np.argwhere(number_image == number)):
             row, column = pixels[np.linalg.norm(pixels - pixels.mean(0), axis=1).argmin()]
-            _write_id(panel, each, column, row)
+            _write_id(panel, shown, column, row)
 
 
 def _write_id(panel: Image.Image, shown: Pictured, x: float | np.ndarray, y: float | np.ndarray) -> None:
@@ -222,7 +225,7 @@ def _write_id(panel: Image.Image, shown: Pictured, x: float | np.ndarray, y: flo
 
 def _draw_scale(panel: Image.Image, pixels_a_metre: float) -> None:
     lengths_m = [digit * 10.0**power for power in range(-3, 3) for digit in (1, 2, 5)]
-    length_m = min(lengths_m, key=lambda each: abs(each * pixels_a_metre - WIDTH / 6))
+    length_m = min(lengths_m, key=lambda length: abs(length * pixels_a_metre - WIDTH / 6))
     right, y, pen = panel.width - 20, panel.height - 14, ImageDraw.Draw(panel)
     left = right - length_m * pixels_a_metre
     pen.line([(left, y - 5), (left, y), (right, y), (right, y - 5)], INK, 2)

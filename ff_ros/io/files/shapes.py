@@ -11,7 +11,7 @@ import numpy as np
 from ff_ros.errors import InputError
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.io.files.text_clouds import COLOR_NAMES, TEXT_SUFFIXES, as_rgb, named_triple, read_text_cloud
-from ff_ros.io.ros.clouds import colors_of, columns_of
+from ff_ros.io.ros.clouds import colors_of, normals_of
 from ff_ros.limits import check_point_count
 from ff_ros.runtime.atomic import replacing
 
@@ -110,10 +110,9 @@ def _read_pcd(path: Path) -> ShapeFile:
     table, about = np.atleast_1d(cloud.pc_data), cloud.metadata
     if len(table) != about.points:
         raise InputError(f"it has {len(table)} points, but its header says {about.points}")
-    normal_names = ("normal_x", "normal_y", "normal_z")
     shape = ShapeFile(
         points=np.stack([table[axis] for axis in "xyz"], axis=1, dtype=float),
-        normals=columns_of(table, normal_names) if set(normal_names) <= set(about.fields) else None,
+        normals=normals_of(table),
         colors=colors_of(table),
     )
     return _with_sensor(shape, about.width, about.height, about.viewpoint[:3])
@@ -188,8 +187,8 @@ def _read_scene(path: Path) -> dict[str, ShapeFile]:
     check_uncompressed(path)
     kind = path.suffix.lower()[1:]
     text = path.read_text("utf-8-sig", "replace") if kind == "obj" else ""
-    source, beside = io.StringIO(text) if text else path, trimesh.resolvers.FilePathResolver(str(path))
-    scene = trimesh.load_scene(source, kind, beside, process=False, split_objects=True)
+    resolver = trimesh.resolvers.FilePathResolver(str(path))
+    scene = trimesh.load_scene(io.StringIO(text) if text else path, kind, resolver, process=False, split_objects=True)
     if not scene.geometry:
         raise InputError("it holds no shape")
     declared = re.findall(r"^o\s+(.*\S)", text, re.MULTILINE)
@@ -198,7 +197,7 @@ def _read_scene(path: Path) -> dict[str, ShapeFile]:
         pose, key = scene.graph[node]
         geometry = scene.geometry[key]
         if kind == "obj":
-            name = max((each for each in declared if str(key).startswith(each)), key=len, default=path.stem)
+            name = max(filter(str(key).startswith, declared), key=len, default=path.stem)
         else:
             is_primitive = geometry.metadata.get("from_gltf_primitive")
             name = str(scene.graph.transforms.parents[node] if is_primitive else node)
@@ -234,7 +233,7 @@ def _joined(shapes: list[ShapeFile]) -> ShapeFile:
         return shapes[0]
     starts = np.cumsum([0] + [len(shape.points) for shape in shapes])
     faces = [shape.faces + start for shape, start in zip(shapes, starts, strict=False) if shape.faces is not None]
-    colors = [np.full(each.points.shape, NO_COLOR, np.uint8) if each.colors is None else each.colors for each in shapes]
+    colors = [np.full(part.points.shape, NO_COLOR, np.uint8) if part.colors is None else part.colors for part in shapes]
     return ShapeFile(
         points=np.concatenate([shape.points for shape in shapes]),
         faces=np.concatenate(faces) if faces else None,

@@ -25,8 +25,8 @@ def shells_apart(shape: ShapeFile) -> list[ShapeFile]:
     """Each closed shell that stands apart, with the specks and cavities that are nearest to it."""
     if shape.faces is None or not np.isfinite(shape.points).all():
         return [shape]
-    points, place = np.unique(shape.points, axis=0, return_inverse=True)  # STL repeats each face's corners
-    corners = place.ravel()[shape.faces]
+    points, merged_index = np.unique(shape.points, axis=0, return_inverse=True)  # STL repeats each face's corners
+    corners = merged_index.ravel()[shape.faces]
     shell_of_point = _components(corners[:, :2].ravel(), corners[:, 1:].ravel(), len(points))
     shell_of_face = shell_of_point[corners[:, 0]]
     vectors = Mesh(points, corners).area_vectors

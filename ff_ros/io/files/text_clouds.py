@@ -29,7 +29,8 @@ def read_text_cloud(path: Path) -> tuple[np.ndarray, np.ndarray | None, np.ndarr
     check_point_count(len(lines))
     if (start := _first_row(lines)) is None:
         raise InputError("it has no lines of x, y and z" + ("; save it as UTF-8" if "\0" in text else ""))
-    titles, rows = lines[:start], [line for line in lines[start:] if line.lstrip()[0] not in "#/"]
+    titles = lines[:start]
+    rows = [line for line in lines[start:] if line.lstrip()[0] not in "#/"]
     if path.suffix.lower() == ".pts":  # each scan begins with its number of points
         declared = sum(int(line) for line in lines if line.strip().isdigit())
         rows = [line for line in rows if not line.strip().isdigit()]
@@ -63,8 +64,8 @@ def as_rgb(values: np.ndarray) -> np.ndarray:
     if values.dtype == np.uint8:
         return values
     values = np.nan_to_num(values)
-    scale = 255 if values.max() <= 1 else 1 if values.max() <= 255 else 1 / 257
-    return np.rint(values * scale).clip(0, 255).astype(np.uint8)
+    white = next((white for white in (1, 255) if values.max() <= white), 65_535)
+    return np.rint(values * (255 / white)).clip(0, 255).astype(np.uint8)
 
 
 def _first_row(lines: list[str]) -> int | None:

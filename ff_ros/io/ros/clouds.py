@@ -10,6 +10,7 @@ from ff_ros.io.ros.transports import cloud_bytes
 from ff_ros.limits import check_point_count
 
 DATATYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8"}
+NORMAL_FIELDS = ("normal_x", "normal_y", "normal_z")
 
 
 def decode_cloud(message: Any) -> np.ndarray:
@@ -54,6 +55,10 @@ def columns_of(table: np.ndarray, names: Sequence[str]) -> np.ndarray:
     return columns
 
 
+def normals_of(table: np.ndarray) -> np.ndarray | None:
+    return columns_of(table, NORMAL_FIELDS) if set(NORMAL_FIELDS) <= set(table.dtype.names or ()) else None
+
+
 def colors_of(table: np.ndarray) -> np.ndarray | None:
     """uint8 RGB. Packed colour is a bit pattern, whatever type it is declared as."""
     names = table.dtype.names or ()
@@ -78,9 +83,8 @@ def table_of(columns: dict[str, np.ndarray], floats: str = "<f4") -> np.ndarray:
     for names, values in columns.items():
         flat |= dict(zip(names.split(), values.reshape(len(values), len(names.split())).T, strict=True))
     kinds = {"f": floats, "b": "u1"}
-    table = np.empty(
-        len(next(iter(flat.values()))), [(name, kinds.get(v.dtype.kind, v.dtype.str)) for name, v in flat.items()]
-    )
+    fields = [(name, kinds.get(values.dtype.kind, values.dtype.str)) for name, values in flat.items()]
+    table = np.empty(len(next(iter(flat.values()))), fields)
     for name, values in flat.items():
         table[name] = values
     return table

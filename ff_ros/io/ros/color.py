@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ff_ros.errors import InputError
-from ff_ros.io.ros.images import is_compressed, known, open_image, pixels_of
+from ff_ros.io.ros.images import is_compressed, layout_of, open_image, pixels_of
 from ff_ros.io.ros.transports import unpacked_image
 from ff_ros.limits import check_image_size
 
@@ -40,14 +40,14 @@ def decode_color(message: Any) -> np.ndarray:
             return _demosaiced(np.asarray(image), BAYER[encoding])
         return np.asarray(image.convert("RGB"))
     encoding = message.encoding
-    known(encoding, COLOR, "colour")
+    layout = layout_of(encoding, COLOR, "colour")
     if encoding in BAYER:
-        return _demosaiced(pixels_of(message, "u1")[..., 0], BAYER[encoding])
+        return _demosaiced(pixels_of(message, "u1")[..., 0], layout)
     if encoding in YUV_422:
-        return _from_yuv_422(pixels_of(message, "u1", 2), YUV_422[encoding])
+        return _from_yuv_422(pixels_of(message, "u1", 2), layout)
     if encoding in YUV_PLANAR:
-        return _from_planes(message, *YUV_PLANAR[encoding])
-    kind, channels, order = PLAIN[encoding]
+        return _from_planes(message, *layout)
+    kind, channels, order = layout
     pixels = pixels_of(message, kind, channels)
     if kind == "u2":
         pixels = (pixels >> 8).astype(np.uint8)

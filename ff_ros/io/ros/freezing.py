@@ -17,7 +17,7 @@ from ff_ros.io.ros.clouds import decode_cloud
 from ff_ros.io.ros.images import DEPTH_HEADER, decode_depth, is_compressed
 from ff_ros.io.ros.transports import bytes_of
 
-IMAGES_KEPT = 4  # two turns of direction, since a camera that reverses gives one
+IMAGES_KEPT = 4  # enough for two reversals of direction, since a camera that turns back gives one
 NOISY_FRACTION = 0.015  # of the pixels. A still camera has ten times that, and exact depth in motion a quarter
 LARGEST_NOISE = 0.02  # of the depth
 MOVED_M = 0.01  # at a metre from the camera
@@ -73,8 +73,8 @@ class Exposures:
         depths = depths[:, depths.all(0)]
         steps = np.diff(depths, axis=0)
         steps *= np.abs(steps) < LARGEST_NOISE * np.abs(depths[0])
-        turns = (steps[1:] * steps[:-1] < 0).sum(1)
-        return len(images) == IMAGES_KEPT and bool(turns.min() > NOISY_FRACTION * depths.shape[1])
+        reversals = (steps[1:] * steps[:-1] < 0).sum(1)
+        return len(images) == IMAGES_KEPT and bool(reversals.min() > NOISY_FRACTION * depths.shape[1])
 
     def _depths(self, message: Any) -> np.ndarray:
         values = decode_cloud(message)["z"] if self._role == "points" else decode_depth(message)

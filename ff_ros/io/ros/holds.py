@@ -51,7 +51,8 @@ class Holds:
         """What has happened before a frame with that stamp, and then where each holder is in it."""
         holds = []
         while self._events and self._events[0][0] <= (stamp or np.inf):
-            holds.append(hold := self._events.popleft()[1])
+            _, hold = self._events.popleft()
+            holds.append(hold)
             self._held[hold.id] = hold.frame
             if hold.target_from_frame is None:
                 del self._held[hold.id]
@@ -69,7 +70,10 @@ def apply_holds(pipeline: Pipeline, holds: Iterable[Hold]) -> str:
     fault = ""
     for key, _, pose in holds:
         try:
-            pipeline.release(key) if pose is None else pipeline.hold(key, pose)
+            if pose is None:
+                pipeline.release(key)
+            else:
+                pipeline.hold(key, pose)
         except InputError as error:
             fault = str(error)
     return fault

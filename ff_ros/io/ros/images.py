@@ -43,12 +43,12 @@ def decode_depth(message: Any) -> np.ndarray:
     """(height, width) uint16 or floats, in the message's own unit."""
     if is_compressed(message := unpacked_image(message)):
         return _compressed_depth(message.format, bytes(message.data))
-    return pixels_of(message, known(message.encoding, DEPTH, "depth"))[..., 0]
+    return pixels_of(message, layout_of(message.encoding, DEPTH, "depth"))[..., 0]
 
 
 def decode_labels(message: Any) -> np.ndarray:
     if not is_compressed(message := unpacked_image(message)):
-        return pixels_of(message, known(message.encoding, LABELS, "label"))[..., 0]
+        return pixels_of(message, layout_of(message.encoding, LABELS, "label"))[..., 0]
     image = open_image(bytes(message.data))
     if image.format != "PNG" or len(image.getbands()) != 1:
         raise InputError("a compressed label image must be a one-channel PNG, since JPEG changes ids")
@@ -59,7 +59,7 @@ def is_compressed(message: Any) -> bool:
     return hasattr(message, "format")
 
 
-def known(encoding: str, table: dict, what: str) -> Any:
+def layout_of(encoding: str, table: dict, what: str) -> Any:
     if encoding not in table:
         raise InputError(f"unknown {what} encoding {encoding!r}; accepted: {', '.join(table)}")
     return table[encoding]
@@ -92,7 +92,7 @@ def _compressed_depth(description: str, data: bytes) -> np.ndarray:
         if not image.mode.startswith("I"):
             raise InputError(f"compressedDepth must hold a 16-bit grey PNG, not one of mode {image.mode}")
         stored = np.asarray(image).astype(np.uint16)
-    if known(description.replace(";", " ").split()[0], DEPTH, "depth") == "u2":
+    if layout_of(description.replace(";", " ").split()[0], DEPTH, "depth") == "u2":
         return stored
     scale, offset = struct.unpack_from("<ff", data, 4)  # floats are stored as scale / depth + offset
     with np.errstate(all="ignore"):

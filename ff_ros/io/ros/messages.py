@@ -1,5 +1,6 @@
 """Arrays to ROS messages. The caller supplies the message classes, so rclpy and bag writers share these."""
 
+import math
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -55,8 +56,8 @@ class Messages:
         return self.make("geometry_msgs/PoseArray", header=header, poses=[self.pose(matrix) for matrix in matrices])
 
     def transform(self, matrix: np.ndarray) -> Any:
-        shift = self.xyz("Vector3", matrix[:3, 3])
-        return self.make("geometry_msgs/Transform", translation=shift, rotation=self._quaternion(matrix))
+        translation = self.xyz("Vector3", matrix[:3, 3])
+        return self.make("geometry_msgs/Transform", translation=translation, rotation=self._quaternion(matrix))
 
     def transforms(self, header: Any, children: Mapping[str, np.ndarray]) -> Any:
         """A TFMessage, from each child frame's pose in the header's frame."""
@@ -81,7 +82,8 @@ class Messages:
             self.make("sensor_msgs/PointField", name=name, offset=offset, datatype=codes[kind], count=1)
             for name, (kind, offset, *_) in layout.items()
         ]
-        (height, width), step = np.atleast_2d(table).shape, -(-table.itemsize // 4) * 4
+        height, width = np.atleast_2d(table).shape
+        step = 4 * math.ceil(table.itemsize / 4)
         data = np.zeros((table.size, step), np.uint8)
         data[:, : table.itemsize] = np.ascontiguousarray(table).view(np.uint8).reshape(table.size, table.itemsize)
         sizes = {"height": height, "width": width, "point_step": step, "row_step": step * width}
@@ -139,9 +141,8 @@ class Messages:
 
 def serialized_mesh(mesh: Mesh) -> bytes:
     """A shape_msgs/Mesh as CDR, which rclpy publishes as it is. An object for each vertex would be far slower."""
-    body = (
-        struct.pack("<I", len(mesh.faces)) + mesh.faces.astype("<u4").tobytes() + struct.pack("<I", len(mesh.vertices))
-    )
+    body = struct.pack("<I", len(mesh.faces)) + mesh.faces.astype("<u4").tobytes()
+    body += struct.pack("<I", len(mesh.vertices))
     if len(mesh.vertices):
         body += bytes(-len(body) % 8) + mesh.vertices.astype("<f8").tobytes()
     return LITTLE_ENDIAN_CDR + body

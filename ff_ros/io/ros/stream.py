@@ -94,7 +94,8 @@ class FrameStream:
 
     def take_oldest(self) -> Bundle:
         """It waits no longer: if it lacks something, that is raised and the frame is lost."""
-        self._gather(bundle := self._pending.popleft(), np.inf)
+        bundle = self._pending.popleft()
+        self._gather(bundle, np.inf)
         return bundle
 
     def taken_at(self, bundle: Bundle) -> float:
@@ -135,7 +136,8 @@ class FrameStream:
         bundle = Bundle(role, message, now, self._exposures[role].add(message, stamp))
         self.frozen = self._frozen(bundle, min(self._stamp, stamp))  # TF may not have reached this stamp yet
         self.transforms.follow_restart(stamp)
-        self._stamp, self._lead, self._first_arrived = stamp, stamp - now, min(self._first_arrived, now)
+        self._stamp, self._lead = stamp, stamp - now
+        self._first_arrived = min(self._first_arrived, now)
         self._pending.append(bundle)
         while len(self._pending) > _room_for(message):
             self._pending.popleft()
@@ -234,8 +236,8 @@ class FrameStream:
         if bundle.role != "depth" or choice != "auto" or "optical" in sensor:
             bundle.has_body_axes = bundle.role == "depth" and choice == "body"
             return
-        rotations = [pose[:3, :3] for pose in self.transforms.static_children(sensor)]
-        bundle.has_body_axes = any(np.allclose(each, BODY_FROM_OPTICAL[:3, :3], atol=0.01) for each in rotations)
+        children = self.transforms.static_children(sensor)
+        bundle.has_body_axes = any(np.allclose(pose[:3, :3], BODY_FROM_OPTICAL[:3, :3], atol=0.01) for pose in children)
         if not bundle.has_body_axes and target != sensor and "optical" not in target:  # else its z is not up
             bundle.axes_evidence = self._axes_evidence
 

@@ -157,7 +157,7 @@ def _check_cameras(given: Given, cameras: list[str]) -> None:
     for key in filter(given.get, given):
         camera, _, name = key.rpartition(".")
         if name in ("camera", *ROLES, *(_camera_settings() if camera else ())) and camera not in (cameras or [""]):
-            meant = " or ".join(f"{each}.{name}" for each in cameras) or f"{name}, or cameras:={camera}"
+            meant = " or ".join(f"{known}.{name}" for known in cameras) or f"{name}, or cameras:={camera}"
             raise ValueError(f"{key} belongs to no camera; did you mean {meant}?")
 
 

@@ -22,7 +22,7 @@ _LONGEST_WAVE = 0.7  # lengths of the object
 
 @dataclass(frozen=True)
 class Breakage:
-    """How an object breaks, and what then happens to its pieces. Lengths are shares of the object's longest side."""
+    """How an object breaks, and what then happens to its pieces. Lengths are fractions of the object's longest side."""
 
     pieces: int = 8  # a cell that falls apart gives more pieces, and an empty one fewer
     roughness: float = 0.3  # typical slope of a break; 0 gives flat cuts
@@ -78,12 +78,12 @@ class _Wear:
         shortest = rng.uniform(0.02, 0.08)
         self.unevenness = Waves(1.0, shortest, 4 * shortest, rng)
         self.scale = rng.uniform(0.1, 0.6) / self.unevenness(rng.random((200, 3))).std()
-        self.shifts = rng.uniform(0, 10, (cells, 3))
+        self.offsets = rng.uniform(0, 10, (cells, 3))
         self.chipping = rng.uniform(0, 1.5) * (rng.random() < 0.6)
         self.chip_depth = max(mean, 0.003) * rng.uniform(0.7, 2)
 
     def __call__(self, points: np.ndarray, own: np.ndarray) -> np.ndarray:
-        uneven = np.tanh(self.scale * self.unevenness(points + self.shifts[own])[:, 0])
+        uneven = np.tanh(self.scale * self.unevenness(points + self.offsets[own])[:, 0])
         chipped = self.chipping * np.exp(-np.maximum(self.solid.depth(points), 0) / self.chip_depth)
         return self.mean * (1 + uneven + chipped)
 

@@ -20,9 +20,9 @@ def with_relief(pieces: list[np.ndarray], rng: Generator) -> list[np.ndarray]:
     moved = []
     for piece in pieces:
         points, normals = piece[:, :3], piece[:, 3:6]
-        share = np.interp(points[:, 2:], (heights.min(), heights.max()), (1, is_all_over))
-        normals = unit(normals - share * waves.gradient(points, normals))
-        moved.append(np.hstack([points + share * waves(points), normals, piece[:, 6:]]))
+        strength = np.interp(points[:, 2:], (heights.min(), heights.max()), (1, is_all_over))
+        normals = unit(normals - strength * waves.gradient(points, normals))
+        moved.append(np.hstack([points + strength * waves(points), normals, piece[:, 6:]]))
     return moved
 
 

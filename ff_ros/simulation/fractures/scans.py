@@ -12,7 +12,7 @@ from ff_ros.assembly.surface.samples import Scan
 from ff_ros.geometry.transforms import rigid, unit
 from ff_ros.simulation.fractures.breaking import Breakage, fracture
 from ff_ros.simulation.fractures.finishes import with_facets, with_relief
-from ff_ros.simulation.fractures.solids import BreakableSolid, ShapeSolid, Slab, random_vessel
+from ff_ros.simulation.fractures.solids import BreakableSolid, ShapeSolid, Tile, random_vessel
 from ff_ros.simulation.objects.families import log_uniform
 from ff_ros.simulation.objects.parts import ALONG, Part
 from ff_ros.simulation.objects.shapes import HOUSEHOLD, shape_of_parts
@@ -28,7 +28,7 @@ class Scanner:
     noise: float = 0.0
     wear: float = 0.0  # 0 to 1: edges are rounded and peaks ground down
     warp: float = 0.0  # a smooth error of its own in each scan, as registration leaves
-    unevenness: float = 0.0  # 0 to 1: the share of the points lost where the scan is thinnest
+    unevenness: float = 0.0  # 0 to 1: the fraction of the points lost where the scan is thinnest
     normals: bool = True
     exact_normals: bool = False  # whether they escape the noise, as those of a smoothed mesh do
     points: int | None = None  # as many points in every piece, whatever its size
@@ -98,14 +98,15 @@ def scan_of(rows: np.ndarray, scanner: Scanner) -> Scan:
 
 
 def scatter(objects: list[list[np.ndarray]], normals: bool, rng: Generator) -> Puzzle:
-    """Centre each piece, turn it at random and shuffle the lot."""
-    pieces = [(index, piece) for index, each in enumerate(objects) for piece in each]
+    """Centre each piece, rotate it at random and shuffle the lot."""
+    pieces = [(index, piece) for index, parts in enumerate(objects) for piece in parts]
     pieces = [pieces[k] for k in rng.permutation(len(pieces))]
     clouds, poses = [], []
     for _, piece in pieces:
-        turn, centre = Rotation.from_quat(rng.normal(size=4)).as_matrix(), piece[:, :3].mean(0)
-        clouds.append(((piece[:, :3] - centre) @ turn, piece[:, 3:6] @ turn if normals else None))
-        poses.append(rigid(turn, centre))
+        rotation = Rotation.from_quat(rng.normal(size=4)).as_matrix()
+        centre = piece[:, :3].mean(0)
+        clouds.append(((piece[:, :3] - centre) @ rotation, piece[:, 3:6] @ rotation if normals else None))
+        poses.append(rigid(rotation, centre))
     return Puzzle(clouds, np.array(poses), np.array([index for index, _ in pieces]))
 
 
@@ -135,7 +136,7 @@ def random_solid(rng: Generator) -> BreakableSolid:
     if kind < 0.45:
         return random_vessel(log_uniform(rng, 0.004, 0.02) if rng.random() < 0.25 else rng.uniform(0.015, 0.045), rng)
     if kind < 0.65:
-        return Slab(rng.uniform(0.5, 1), log_uniform(rng, 0.015, 0.3))
+        return Tile(rng.uniform(0.5, 1), log_uniform(rng, 0.015, 0.3))
     return ShapeSolid(HOUSEHOLD(rng), wall=log_uniform(rng, 0.025, 0.15) * (rng.random() < 0.2))
 
 
@@ -155,7 +156,7 @@ def random_breakage(rng: Generator, most_pieces: int) -> Breakage:
 
 
 def simulated_pieces(rng: Generator, most_pieces: int, points: int) -> tuple[list[np.ndarray], float]:
-    """A vessel, a slab or a household object, broken."""
+    """A vessel, a tile or a household object, broken."""
     while True:
         pieces, spacing = fracture(random_solid(rng), random_breakage(rng, most_pieces), points, rng)
         if 2 <= len(pieces) <= most_pieces:
@@ -204,7 +205,8 @@ def random_puzzle(rng: Generator, source: PieceSource = simulated_pieces, most_p
     objects = [pieces]
     if rng.random() < 0.12:
         objects.append(source(rng, most_pieces, points)[0][: rng.integers(1, 4)])
-    puzzle = scatter([[scan(piece, scanner, spacing, rng) for piece in each] for each in objects], scanner.normals, rng)
+    scanned = [[scan(piece, scanner, spacing, rng) for piece in parts] for parts in objects]
+    puzzle = scatter(scanned, scanner.normals, rng)
     if rng.random() < 0.1:
         puzzle = with_second_scan(puzzle, int(np.argmax([len(points) for points, _ in puzzle.clouds])), rng)
     return replace(puzzle, is_partial=scanner.is_partial)
@@ -213,7 +215,7 @@ def random_puzzle(rng: Generator, source: PieceSource = simulated_pieces, most_p
 def random_crate(rng: Generator) -> Puzzle:
     """Some sherds of two like tiles or vessels with nearly straight cracks, where many wrong joins fit well."""
     wall = rng.uniform(0.015, 0.045)
-    solid = Slab(rng.uniform(0.6, 1), wall) if rng.random() < 0.5 else random_vessel(wall, rng)
+    solid = Tile(rng.uniform(0.6, 1), wall) if rng.random() < 0.5 else random_vessel(wall, rng)
     breakage = Breakage(
         pieces=int(rng.integers(8, 15)),
         roughness=log_uniform(rng, 0.01, 0.15),

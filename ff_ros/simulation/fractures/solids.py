@@ -1,4 +1,4 @@
-"""Things to break, each of length 1: any simulated shape, and exact vessels and slabs, whose walls can be thin."""
+"""Things to break, each of length 1: any simulated shape, and exact vessels and tiles, whose walls can be thin."""
 
 from typing import Protocol
 
@@ -78,8 +78,8 @@ class ShapeSolid:
         return np.hstack([points, inward])[np.abs(depth(points) - self.wall) < 5e-4]
 
 
-class Slab:
-    """A box with flat faces and sharp edges: a tile, a plate of plaster or a brick."""
+class Tile:
+    """A box with flat faces and sharp edges: thin like a tile, or as thick as a brick."""
 
     def __init__(self, width: float, thickness: float) -> None:
         self.half = np.array([1.0, width, thickness]) / 2

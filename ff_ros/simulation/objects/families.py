@@ -1,5 +1,6 @@
 """Families of household objects, each a function from a random generator to parts."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -13,11 +14,15 @@ from ff_ros.simulation.objects.parts import ALONG, KNOTS, Part, rod
 UPRIGHT = np.eye(3)
 ALONG_X = np.array([[0, 0, 1], [0, 1, 0], [-1, 0, 0.0]])
 ALONG_Y = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0.0]])
-AXIS_TURNS = (UPRIGHT, ALONG_X, ALONG_Y)
+AXIS_ROTATIONS = (UPRIGHT, ALONG_X, ALONG_Y)
 
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def weighted_index(rng: Generator, weights: Sequence[float]) -> int:
+    return int(rng.choice(len(weights), p=np.divide(weights, np.sum(weights))))
 
 
 def _neck(rng: Generator) -> np.ndarray:
@@ -125,7 +130,7 @@ def bowl(rng: Generator) -> list[Part]:
 
 def upturned(rng: Generator) -> list[Part]:
     """Bowls and tubs on their rims, on which things get stacked."""
-    return [replace(_vessel(rng, rng.uniform(0.25, 0.7), rng.uniform(0.4, 0.8)), turn=np.diag([1.0, -1, -1]))]
+    return [replace(_vessel(rng, rng.uniform(0.25, 0.7), rng.uniform(0.4, 0.8)), rotation=np.diag([1.0, -1, -1]))]
 
 
 def _lump(rng: Generator, size: float) -> Part:
@@ -134,8 +139,8 @@ def _lump(rng: Generator, size: float) -> Part:
     if corner == 1 and rng.random() < 0.7:
         half[1] = half[0]
     profile = _outline(rng) if rng.random() < 0.3 else 1.0
-    turn = AXIS_TURNS[rng.integers(3)]
-    return Part(half.clip(0.06), turn=turn, corner=corner, edge=rng.choice([0.05, 0.4, 1]), profile=profile)
+    rotation = AXIS_ROTATIONS[rng.integers(3)]
+    return Part(half.clip(0.06), rotation=rotation, corner=corner, edge=rng.choice([0.05, 0.4, 1]), profile=profile)
 
 
 def compound(rng: Generator) -> list[Part]:
@@ -146,14 +151,15 @@ def compound(rng: Generator) -> list[Part]:
         parent = parts[rng.integers(len(parts))] if rng.random() < 0.4 else parts[0]
         offset = rng.uniform(-1, 1, 3) * (rng.random(3) < 0.6)
         offset[rng.integers(3)] = rng.choice([-1, 1])
-        at = parent.at + 0.9 * parent.turn @ np.multiply(offset, parent.half)
+        at = parent.at + 0.9 * parent.rotation @ np.multiply(offset, parent.half)
         paired = mirrored and rng.random() < 0.4
         centred = mirrored and not paired
         part = replace(_lump(rng, rng.uniform(0.35, 1)), blend=blend, cut=rng.random() < 0.1)
         part.at = at * [1, 0, 1] if centred else at
         if not square:
-            part.turn = Rotation.from_rotvec(rng.normal(0, 0.6, 3) * ([0, 1, 0] if centred else 1)).apply(part.turn.T).T
-        parts += [part, replace(part, at=mirror @ at, turn=mirror @ part.turn)] if paired else [part]
+            tilt = Rotation.from_rotvec(rng.normal(0, 0.6, 3) * ([0, 1, 0] if centred else 1))
+            part.rotation = tilt.apply(part.rotation.T).T
+        parts += [part, replace(part, at=mirror @ at, rotation=mirror @ part.rotation)] if paired else [part]
     return parts
 
 
@@ -202,9 +208,9 @@ def bracket(rng: Generator) -> list[Part]:
     for index in range(rng.integers(2, 6)):
         cut = index > 1 and rng.random() < 0.35
         half = np.array([log_uniform(rng, 0.2, 1), log_uniform(rng, 0.12, 0.5), thickness * (2 if cut else 1)])
-        turn = turn_about_z(rng.choice([0, np.pi / 2, rng.uniform(0, 3)]))
-        parts.append(Part(half, at, turn, rng.choice([0.05, 1]), cut=cut))
-        at = at if cut else at + turn @ (half * rng.uniform(-0.9, 0.9, 3) * [1, 1, 0])
+        rotation = turn_about_z(rng.choice([0, np.pi / 2, rng.uniform(0, 3)]))
+        parts.append(Part(half, at, rotation, rng.choice([0.05, 1]), cut=cut))
+        at = at if cut else at + rotation @ (half * rng.uniform(-0.9, 0.9, 3) * [1, 1, 0])
     return parts
 
 

@@ -13,13 +13,14 @@ from scipy import ndimage
 from ff_ros.geometry.interpolation import trilinear
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.vectors import compiled, inlined
+from ff_ros.simulation.objects.families import weighted_index
 from ff_ros.simulation.objects.parts import FILL
 from ff_ros.simulation.objects.shapes import CELLS, FEWEST_SHELL_POINTS, STEP, Shape
 
 PLAUSIBLE_M = (0.02, 3.0)
 USUAL_M = 0.15  # the length given to a mesh that is not in metres
 FURNITURE_M = 0.45  # longer things stand on the floor, and do not fall over
-UPRIGHT = 0.65  # the chance that a smaller thing stands as modelled
+UPRIGHT = 0.65  # the probability that a smaller thing stands as modelled
 
 # In cells of a shape's volume:
 SAMPLE_SPACING = 0.5
@@ -126,17 +127,16 @@ def _stretched(volume: np.ndarray, stretch: np.ndarray, taper: float) -> np.ndar
 class MeshSource:
     """Draws from mesh files, converting each on first use.
 
-    A folder is drawn from by the square root of its size, so that a few scans are not lost among many drawings.
+    A folder weighs as the square root of its number of files, so that a few scans are not lost among many drawings.
     """
 
     def __init__(self, paths: Sequence[Path], read: Callable[[Path], Mesh], vary: bool = False) -> None:
         self._paths, self._read, self._vary = paths, read, vary
         sizes = Counter(path.parent for path in paths)
-        weights = np.array([sizes[path.parent] ** -0.5 for path in paths])
-        self._chances = weights / weights.sum()
+        self._weights = [sizes[path.parent] ** -0.5 for path in paths]
 
     def __call__(self, rng: Generator) -> Shape:
-        shape = _converted(self._paths[rng.choice(len(self._paths), p=self._chances)], self._read)
+        shape = _converted(self._paths[weighted_index(rng, self._weights)], self._read)
         shape = replace(shape, volume=shape.volume.astype(np.float32))
         if not self._vary:
             return shape

@@ -26,7 +26,7 @@ class Shape:
 
     volume: np.ndarray  # signed distance over [-1, 1]^3, in units of `scale`
     scale: float
-    upright: float = 1.0  # the chance that it stands as modelled
+    upright: float = 1.0  # the probability that it stands as modelled
 
     @property
     def index_from_shape(self) -> np.ndarray:
@@ -64,31 +64,31 @@ def shape_of_parts(parts: list[Part], length: float, upright: float = 1.0) -> Sh
 @dataclass(frozen=True)
 class Family:
     parts: Callable[[Generator], list[Part]]
-    share: float
+    weight: float
     upright: float
     length: tuple[float, float]
 
 
 @dataclass(frozen=True)
 class Catalogue:
-    """Draws shapes from families, each by its share."""
+    """Draws shapes from families, each by its weight."""
 
     families: tuple[Family, ...]
 
     def __call__(self, rng: Generator) -> Shape:
-        shares = np.array([family.share for family in self.families])
+        weights = [family.weight for family in self.families]
         while True:
-            family = self.families[rng.choice(len(shares), p=shares / shares.sum())]
+            family = self.families[families.weighted_index(rng, weights)]
             shape = shape_of_parts(family.parts(rng), families.log_uniform(rng, *family.length), family.upright)
             if len(shape.shell) > FEWEST_SHELL_POINTS:  # cuts can take nearly all of a shape away
                 return shape
 
 
-def mixed(first: ShapeSource, second: ShapeSource | None, share: float) -> ShapeSource:
-    """Draws `share` of the shapes from `second`, if there is one."""
+def mixed(first: ShapeSource, second: ShapeSource | None, fraction: float) -> ShapeSource:
+    """Draws that fraction of the shapes from `second`, if there is one."""
     if second is None:
         return first
-    return lambda rng: (second if rng.random() < share else first)(rng)
+    return lambda rng: (second if rng.random() < fraction else first)(rng)
 
 
 HOUSEHOLD = Catalogue(
