@@ -38,7 +38,7 @@ class _Work:
     solids: list[Solid]  # the best guess, then the samples, before any space is yielded
     pose: np.ndarray
     last_box: Box | None  # in the object's frame
-    rivals: list["_Work"] | None = None  # None until the shape has been finished
+    rivals: dict[int, float] | None = None  # how far off each was, by id. None until the shape has been finished
     completion: Completion | None = None
     posed: PosedShape | None = None
     centre: tuple[float, ...] = ()  # of its field, in the world
@@ -71,20 +71,19 @@ class Completer:
             if key not in self._work or self._work[key].observation is not subject.observation
         ]
         solids = self._solids([subjects[key].observation for key in changed], settings, watch)
-        work = {key: each for key, each in self._work.items() if key in subjects}
+        works = {key: work for key, work in self._work.items() if key in subjects}
         for key, drawn in zip(changed, solids, strict=True):
             subject = subjects[key]
-            work[key] = _Work(subject.observation, drawn, subject.pose, _last_box(work.get(key), subject))
+            works[key] = _Work(subject.observation, drawn, subject.pose, _last_box(works.get(key), subject))
 
         with watch.timing("surfaces"):
-            for key, each in work.items():
-                each.move_to(subjects[key].pose)
-            present = [each for key, each in work.items() if key in in_sight]
-            stale = [(each, rivals) for each in work.values() if (rivals := _new_rivals(each, present)) is not None]
-            for each, rivals in stale:
-                self._finish(each, rivals, settings.spacing)
-        self._work = work
-        return {key: _posed(each, each.completion) for key, each in work.items() if each.completion}
+            for key, work in works.items():
+                work.move_to(subjects[key].pose)
+            stale = {key: rivals for key in works if (rivals := _new_rivals(key, works, in_sight)) is not None}
+            for key, rivals in stale.items():
+                self._finish(works[key], rivals, settings.spacing)
+        self._work = works
+        return {key: _posed(work, work.completion) for key, work in works.items() if work.completion}
 
     def _solids(
         self, observations: list[Observation], settings: PipelineSettings, watch: Stopwatch
@@ -101,11 +100,12 @@ class Completer:
                 for observation, *drawn in zip(observations, *draws, strict=True)
             ]
 
-    def _finish(self, work: _Work, rivals: list[_Work], spacing: float) -> None:
-        others = [_in_frame_of(work, rival) for rival in rivals]
+    def _finish(self, work: _Work, rivals: dict[int, _Work], spacing: float) -> None:
+        others = [_in_frame_of(work, rival) for rival in rivals.values()]
         solids = [solid.yielding_to(others) for solid in work.solids]
         surface = surface_of(solids[0], work.observation, spacing)
-        work.rivals, work.completion = rivals, None
+        work.rivals = {key: math.dist(work.centre, rival.centre) for key, rival in rivals.items()}
+        work.completion = None
         if surface is not None:
             support = work.observation.support
             up = support.normal if support else solids[0].world_from_index[:3, 2] / solids[0].cell
@@ -137,17 +137,24 @@ def _overlap(work: _Work, other: _Work) -> bool:
     return is_near and work.solids[0].overlaps(_in_frame_of(work, other))
 
 
-def _new_rivals(work: _Work, present: list[_Work]) -> list[_Work] | None:
+def _new_rivals(key: int, works: Mapping[int, _Work], in_sight: Container[int]) -> dict[int, _Work] | None:
     """The neighbours to share space with, or None if the finished shape stands.
 
-    A rigid body is not dented by what is moved against it: only a neighbour's new shape is a reason to finish again.
+    A rigid body is not dented by what is moved against it. It is finished again only for a neighbour's new shape, or
+    when one that it has yielded to has left.
     """
-    if work.rivals is not None and work not in present:
+    work = works[key]
+    if work.rivals is not None and key not in in_sight:
         return None
-    fresh = [other for other in present if work.rivals is None or other.rivals is None]
-    kept = [other for other in work.rivals or () if other in present]
-    added = [other for other in fresh if other is not work and _overlap(work, other)]
-    return kept + added if added or work.rivals is None else None
+    before, rivals, is_stale = work.rivals or {}, {}, work.rivals is None
+    for other_key, other in works.items():
+        is_new = other_key != key and other_key in in_sight and (work.rivals is None or other.rivals is None)
+        has_stayed = abs(math.dist(work.centre, other.centre) - before.get(other_key, np.inf)) < work.solids[0].cell
+        if (has_stayed and not is_new) or ((is_new or other_key in before) and _overlap(work, other)):
+            rivals[other_key], is_stale = other, is_stale or is_new
+    if is_stale or before.keys() - rivals.keys():
+        return {other_key: other for other_key, other in rivals.items() if other_key in in_sight}
+    return None
 
 
 def _posed(work: _Work, completion: Completion) -> PosedShape:

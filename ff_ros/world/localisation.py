@@ -49,17 +49,14 @@ def locate(snapshot: Snapshot, sensor: Sensor, landmarks: list[Landmark], sigma:
         best = max(filter(search.keeps_in_sight, ends), key=search.posterior, default=np.eye(4))
     if search.posterior(best) < search.posterior(np.eye(4)) + 1:  # within the noise
         best = np.eye(4)
-    twist = twist_of(best, search.eye)
-    lag = sensor.lag
-    lagged = lag * (lag @ twist / (lag @ lag + (search.coarse / 2) ** 2)).clip(-SIGMAS, SIGMAS)
-    if search.is_jump(best) or np.linalg.norm(twist - lagged) > SIGMAS * bound:
-        sensor.wander = np.zeros(3)  # odometry has jumped or drifted
-    else:
-        sensor.wander = sensor.wander + (twist - lagged)[:3]
-    sigma_left = search.sigma_left(best)
+    twist, sigma_left = twist_of(best, search.eye), search.sigma_left(best)
+    besides_lag = REACH_M if search.is_jump(best) else float(np.hypot(search.coarse / 2, sensor.drift))
+    lasting = twist - sensor.lag * sensor.lag_in(twist, besides_lag)
+    is_odometry = search.is_jump(best) or np.linalg.norm(lasting) > SIGMAS * bound
+    sensor.wander = np.zeros(3) if is_odometry else sensor.wander + lasting[:3]
     if sigma_left < search.coarse / 2:
-        sensor.drift = 0.0
-    return Fix(best, best if search.is_jump(best) else twisted(twist - lagged, search.eye), sigma_left)
+        sensor.learn(twist, besides_lag)
+    return Fix(best, twisted(lasting, search.eye), sigma_left)
 
 
 class _Search:

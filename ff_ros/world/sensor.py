@@ -11,6 +11,7 @@ from ff_ros.world.noise import DRIFT, LATENCY_S, PATIENCE_S, REACH_M, SIGMAS
 from ff_ros.world.registration import twist_of, twisted
 
 USUAL_PERIOD_S = 1 / 30  # assumed where stamps do not advance
+JITTER = 0.4  # the sigma of one stamp about its camera's latency, as a fraction of LATENCY_S
 FASTEST_M_S = 2.0
 LIVE_S = 1.0  # a camera that has been silent for longer, and for several of its periods, no longer sees anything
 
@@ -28,6 +29,7 @@ class Sensor:
         self.bias = np.eye(4)  # the part of the last correction that latency did not explain
         self.wander = np.zeros(3)  # the recent corrections, summed. A bounded error cannot keep adding to it
         self.drift = 0.0  # the sigma of odometry's error since it last recognised an object
+        self._latency, self._latency_variance = 0.0, 1.0  # as it has been learned, in LATENCY_S
         self.in_sight: set[int] = set()
         self._stamp = stamp if abs(frame.stamp - stamp) < LIVE_S else frame.stamp
         self._steps = deque([np.zeros(6)] * 2, maxlen=2)  # of the reported pose, the last one last
@@ -48,9 +50,26 @@ class Sensor:
         return clock - self.clock < max(LIVE_S, SIGMAS * self.period)
 
     @property
+    def expected(self) -> np.ndarray:
+        """world_from_optical, less the errors that are known."""
+        return self.bias @ twisted(self._latency * self._lag_of(self._steps[-1]), self.reported[:3, 3]) @ self.reported
+
+    @property
     def lag(self) -> np.ndarray:
-        """The twist (6,) by which one sigma of latency misplaces it."""
-        return self._lag_of(self._steps[-1])
+        """The twist (6,) by which one sigma of the latency that is not known misplaces it."""
+        return self._lag_of(self._steps[-1]) * np.sqrt(self._latency_variance + JITTER**2)
+
+    def lag_in(self, twist: np.ndarray, sigma: float) -> float:
+        """How many times `lag` a correction likely holds, if its other errors have that sigma."""
+        return float(np.clip(self.lag @ twist / (self.lag @ self.lag + sigma**2), -SIGMAS, SIGMAS))
+
+    def learn(self, twist: np.ndarray, sigma: float) -> None:
+        """From a correction that known objects bear out: a Kalman update of the latency, and the end of the drift."""
+        spread = np.sqrt(self._latency_variance + JITTER**2)
+        change, gain = self.lag_in(twist, sigma), self.lag_in(self.lag, sigma)
+        self._latency += change * self._latency_variance / spread
+        self._latency_variance *= 1 - gain * self._latency_variance / spread**2
+        self.drift = 0.0
 
     def blur(self, point: np.ndarray) -> float:
         """By how many metres that misplaces the point."""

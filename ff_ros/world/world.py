@@ -62,7 +62,7 @@ class World:
     ) -> Snapshot:
         """The frame where its camera really was. `allowed` is False on the robot."""
         noise = settings.depth_noise or measured_noise(frame.depth, frame.camera)
-        image = DepthImage(frame.depth, frame.camera, sensor.bias @ frame.world_from_optical, noise)
+        image = DepthImage(frame.depth, frame.camera, sensor.expected, noise)
         reported = Snapshot.of(
             image, masks.labels if allowed.all() else np.where(allowed, masks.labels, np.int32(ROBOT))
         )

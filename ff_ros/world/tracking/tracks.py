@@ -186,8 +186,10 @@ def _on_top_of(observation: Observation, tracks: Iterable[Track]) -> Observation
 
 def _follow(fit: Fit, observation: Observation | None, sensor: Sensor, most_views: int) -> None:
     track, image = fit.track, fit.snapshot.image
-    if fit.main_label or not track.is_confirmed:
-        track.masked_s += sensor.period if fit.main_label else -sensor.period
+    if fit.main_label:
+        track.masked_s += sensor.period
+    elif not track.is_confirmed and share_of(fit.evidence.matched) > MOST / 2:  # in plain view, and in no mask
+        track.masked_s -= sensor.period
     if not fit.is_rigid:
         # A glimpse of an object that is otherwise hidden cannot overrule what is known of it.
         is_gross = share_of(fit.evidence.seen_through) > 2 * MISFIT or fit.label > 0
