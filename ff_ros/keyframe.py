@@ -43,10 +43,12 @@ class Keyframe:
         calm_frames = self.calm_frames + 1 if is_calm and is_moving >= self.is_moving else 0
         return replace(later, is_moving=is_moving, calm_frames=calm_frames, newest_id=newest_id)
 
+    def is_recent(self, frame: Frame) -> bool:
+        return 0 < frame.stamp - self.frame.stamp < LIFETIME_S and frame.camera == self.frame.camera
+
     def located(self, frame: Frame) -> Frame | None:
         """The frame with its pose corrected, if nothing has come, gone or moved since this one."""
-        is_recent = 0 < frame.stamp - self.frame.stamp < LIFETIME_S and frame.camera == self.frame.camera
-        if not is_recent or self.calm_frames < MILESTONES[-1] or frame.labels is not None:
+        if not self.is_recent(frame) or self.calm_frames < MILESTONES[-1] or frame.labels is not None:
             return None
         then = self.sighting.snapshot.image
         pose = then.world_from_optical @ inverted(self.frame.world_from_optical) @ frame.world_from_optical

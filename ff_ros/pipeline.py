@@ -42,7 +42,10 @@ class _Memory(NamedTuple):
 
 
 class Pipeline:
-    """Give it a settings object, or settings by name. `live` runs text models in the background."""
+    """Give it a settings object, or settings by name.
+
+    `live` keeps each frame short: text models run in the background, and known shapes are improved one a frame.
+    """
 
     def __init__(self, settings: PipelineSettings | None = None, *, live: bool = False, **named: Any) -> None:
         settings = settings or PipelineSettings()
@@ -50,6 +53,7 @@ class Pipeline:
         self.device = choose_device(self.settings.device)
         self._segmenter = Segmenter(self.settings, self.device, live)
         self.predictor = Predictor(Model.read(weights_path(self.settings.weights, self.device)), self.device)
+        self._live = live
         self._ids = Ids()
         self._worlds: dict[str | None, _Memory] = {}
 
@@ -97,7 +101,7 @@ class Pipeline:
         watch = Stopwatch()
         world, completer, keyframes = self._memory_of(frame)
         with single_threaded_blas():
-            last = None if self.settings.prompt.strip() else keyframes.get(frame.sensor_name)
+            last = keyframes.get(frame.sensor_name)
             with watch.timing("change"):
                 unchanged = last and last.located(frame)
             if last and unchanged:
@@ -106,7 +110,8 @@ class Pipeline:
                 keyframe = Keyframe(frame, *self.place(frame, watch))
                 in_sight = {key: world.tracks.known[key] for key in world.in_sight}
                 keyframe = keyframes[frame.sensor_name] = (last or keyframe).followed_by(keyframe, in_sight)
-            shapes = completer.complete(world.tracks.known, world.in_sight, self.settings, watch)
+            is_hurried = self._live and last is not None and last.is_recent(frame)
+            shapes = completer.complete(world.tracks.known, world.in_sight, self.settings, watch, is_hurried)
             with watch.timing("surfaces"):
                 result = _result(frame, keyframe.sighting, keyframe.ids, world, shapes, self.settings, watch)
             with watch.timing("change"):

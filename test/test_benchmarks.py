@@ -8,7 +8,17 @@ from ff_ros.cli.main import main
 def test_bench_times_each_stage(tmp_path):
     assert main(["bench", "--only", "python", "--repeats", "1", "--json", str(tmp_path / "speed.json")]) == 0
     first = json.loads((tmp_path / "speed.json").read_text())["timings"][0]
-    stages = {"segmentation", "segmentation network", "support", "tracking", "grids", "diffusion", "solids", "surfaces"}
+    stages = {
+        "change",
+        "segmentation",
+        "segmentation network",
+        "support",
+        "tracking",
+        "grids",
+        "diffusion",
+        "solids",
+        "surfaces",
+    }
     assert first["parts"].keys() == {"objects", "host", "networks", *stages}
     assert first["parts"]["host"] + first["parts"]["networks"] == pytest.approx(
         sum(first["parts"][each] for each in stages)

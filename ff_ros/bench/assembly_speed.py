@@ -54,9 +54,9 @@ def assembly_timings(device: str, repeats: int, full: bool) -> Iterator[Timing]:
 def _painted(assembly: Assembly, points: int) -> Assembly:
     """The same, as if from coloured scans with so many points in all."""
     rng, placements = np.random.default_rng(0), {}
-    for name, each in assembly.placements.items():
-        places = rng.choice(each.fragment.points, points // len(assembly.placements))
+    for name, placement in assembly.placements.items():
+        places = rng.choice(placement.fragment.points, points // len(assembly.placements))
         places += 0.3 * assembly.spacing * rng.normal(size=places.shape)
         scan = Fragment(name, places, colors=rng.integers(256, size=places.shape, dtype=np.uint8))
-        placements[name] = replace(each, fragment=scan)
+        placements[name] = replace(placement, fragment=scan)
     return replace(assembly, placements=placements)

@@ -100,11 +100,11 @@ class _Judge:
                 yield name
 
     def _changed_ids(self, beat: Beat, result: Result, found: dict[int, SceneObject]) -> Iterator[str]:
-        known = {each.id for each in result.objects + result.hidden}
+        known = {obstacle.id for obstacle in result.objects + result.hidden}
         for number in (beat.things.keys() & self.ids.keys()) - self._moved:
             if self.ids[number] not in known or (number in found and found[number].id != self.ids[number]):
                 yield f"thing {number} lost id {self.ids.pop(number)}"
-        self.ids |= {number: each.id for number, each in found.items() if number != VISITOR}
+        self.ids |= {number: seen.id for number, seen in found.items() if number != VISITOR}
         self._moved -= found.keys()
 
     def _unhealed(self, beat: Beat, result: Result) -> Iterator[str]:
@@ -132,12 +132,12 @@ class _Judge:
                 yield f"unknown {region.id} stays on thing {covered[0]}"
 
     def _worse_shapes(self, beat: Beat, found: dict[int, SceneObject]) -> Iterator[str]:
-        for number, each in found.items():
+        for number, seen in found.items():
             shell = beat.things[number].shape.shell
-            error = float(np.abs(np.sort(each.box.size) - np.sort(np.ptp(shell, axis=0))).max())
-            least = self._size_errors[each.id] = min(error, self._size_errors.get(each.id, np.inf))
+            error = float(np.abs(np.sort(seen.box.size) - np.sort(np.ptp(shell, axis=0))).max())
+            least = self._size_errors[seen.id] = min(error, self._size_errors.get(seen.id, np.inf))
             if number != VISITOR and error > least + NEAR_M:
-                self._size_errors[each.id] = error
+                self._size_errors[seen.id] = error
                 yield f"thing {number} is {1000 * error:.0f} mm off, and was {1000 * least:.0f}"
 
     def _differences(self, beat: Beat, result: Result) -> Iterator[str]:
@@ -174,7 +174,7 @@ def _lost(beat: Beat, result: Result) -> Iterator[str]:
 
 
 def _well_masked(beat: Beat, result: Result) -> dict[int, SceneObject]:
-    by_id, found = {each.id: each for each in result.objects}, {}
+    by_id, found = {seen.id: seen for seen in result.objects}, {}
     for number in beat.things:
         own = (beat.numbers == number) & (beat.frame.depth > 0)
         key = int(np.bincount(result.labels[own], minlength=1).argmax())

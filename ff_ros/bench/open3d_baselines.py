@@ -12,6 +12,8 @@ from ff_ros.runtime.pretrained import optional
 from ff_ros.simulation.fractures.scans import Puzzle
 
 VOXEL = 0.015  # of a broken object's length
+TABLE_VOXELS_M = (0.005, 0.003)  # what its users would choose, and the spacing of our clouds
+SMALLEST_M2 = 0.0009  # of a cluster
 
 
 def have_open3d() -> bool:
@@ -26,13 +28,15 @@ def _cloud(points: np.ndarray, normals: np.ndarray | None = None) -> Any:
     return cloud
 
 
-def hulls_of(frame: Frame) -> list[Any]:
-    """Plane removal, clustering and convex hulls, at our spacing of 3 mm."""
-    cloud = _cloud(frame.camera.unproject(frame.depth)[(frame.depth > 0) & (frame.depth < 3)]).voxel_down_sample(0.003)
+def hulls_of(frame: Frame, voxel: float) -> list[Any]:
+    """Plane removal, clustering and convex hulls, on voxels of that side in metres."""
+    cloud = _cloud(frame.camera.unproject(frame.depth)[(frame.depth > 0) & (frame.depth < 3)]).voxel_down_sample(voxel)
     rest = cloud.select_by_index(cloud.segment_plane(0.008, 3, 200)[1], invert=True)
     clusters = np.asarray(rest.cluster_dbscan(0.012, 10))
-    kept = np.flatnonzero(np.bincount(clusters + 1)[1:] > 100)
-    return [rest.select_by_index(np.flatnonzero(clusters == each).tolist()).compute_convex_hull() for each in kept]
+    kept = np.flatnonzero(np.bincount(clusters + 1)[1:] * voxel**2 > SMALLEST_M2)
+    return [
+        rest.select_by_index(np.flatnonzero(clusters == cluster).tolist()).compute_convex_hull() for cluster in kept
+    ]
 
 
 def registered_poses(puzzle: Puzzle) -> np.ndarray:

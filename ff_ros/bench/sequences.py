@@ -41,16 +41,16 @@ class Step:
 
     @property
     def ghosts(self) -> int:
-        shapes = (each.cloud.points[::20] for each in self.known)
+        shapes = (found.cloud.points[::20] for found in self.known)
         apart = ([np.median(placed.distance(shape)) for placed in self.take.objects.values()] for shape in shapes)
-        return sum(min(each, default=np.inf) > GHOST_M for each in apart)
+        return sum(min(distances, default=np.inf) > GHOST_M for distances in apart)
 
 
 def play(pipeline: Pipeline, moments: Iterator[Moment], camera: Camera, seed: int) -> Iterator[Step]:
     pipeline.reset()
     for take in filmed(moments, camera, np.random.default_rng(seed)):
         result = pipeline.update(take.frame)
-        by_id, found = {each.id: each for each in result.objects}, {}
+        by_id, found = {seen.id: seen for seen in result.objects}, {}
         for number in take.objects:
             under = result.labels[take.numbers == number]
             if len(under) > SEEN_SHARE * take.numbers.size and under.any():
@@ -66,12 +66,12 @@ def id_switches(steps: list[Step]) -> int:
 
 def absence_figures(steps: list[Step]) -> Figures:
     before, away, back = steps[2], steps[3:-3], steps[-3:]
-    ids = {each.id for each in before.known}
+    ids = {found.id for found in before.known}
     taken = before.found[CAN].id
     return {
-        "obstacles lost": len(ids - set.intersection(*({each.id for each in step.known} for step in away))),
+        "obstacles lost": len(ids - set.intersection(*({found.id for found in step.known} for step in away))),
         "id switches": id_switches(steps),
-        "frames with the taken one": sum(taken in {each.id for each in step.known} for step in back),
+        "frames with the taken one": sum(taken in {found.id for found in step.known} for step in back),
     }
 
 
@@ -82,7 +82,7 @@ def orbit_figures(steps: list[Step]) -> Figures:
         for number, found in last.found.items()
     ]
     return {
-        "views dropped": sum(each.views_dropped for each in last.known),
+        "views dropped": sum(found.views_dropped for found in last.known),
         "id switches": id_switches(steps),
         "objects": len(last.known),
         "F1 at 5 mm": sum(scores) / len(last.take.objects),

@@ -31,5 +31,5 @@ def timed(case: str, call: Callable[[], Mapping[str, float] | None], repeats: in
     return Timing(
         case,
         float(np.median(times)),
-        {name: float(np.median([each.get(name, 0) for each in figures])) for name in figures[0]},
+        {name: float(np.median([run.get(name, 0) for run in figures])) for name in figures[0]},
     )

@@ -26,6 +26,10 @@ class Subject(Protocol):
     """What is completed: views in an object's own frame, and that frame's pose in the world."""
 
     @property
+    def views_dropped(self) -> int:
+        """Each time, it got a new frame."""
+
+    @property
     def observation(self) -> Observation: ...
 
     @property
@@ -35,6 +39,7 @@ class Subject(Protocol):
 @dataclass(eq=False)
 class _Work:
     observation: Observation
+    views_dropped: int
     solids: list[Solid]  # the best guess, then the samples, before any space is yielded
     pose: np.ndarray
     last_box: Box | None  # in the object's frame
@@ -59,22 +64,38 @@ class Completer:
         self._work = {}
 
     def complete(
-        self, subjects: Mapping[int, Subject], in_sight: Container[int], settings: PipelineSettings, watch: Stopwatch
+        self,
+        subjects: Mapping[int, Subject],
+        in_sight: Container[int],
+        settings: PipelineSettings,
+        watch: Stopwatch,
+        is_hurried: bool = False,
     ) -> dict[int, PosedShape]:
         """Shapes that do not overlap, by id. An object that measurements leave no room for is absent.
 
         One that is out of sight may have gone since it was seen, so it takes no space from the others.
+        With `is_hurried`, only one of the shapes that could be improved is, the one that has waited longest.
         """
-        changed = [
+        works = {key: work for key, work in self._work.items() if key in subjects}
+        new = [
             key
             for key, subject in subjects.items()
-            if key not in self._work or self._work[key].observation is not subject.observation
+            if key not in works or works[key].views_dropped != subject.views_dropped
         ]
+        improved = [
+            key for key, work in works.items() if key not in new and work.observation is not subjects[key].observation
+        ]
+        changed = new + (improved[:1] if is_hurried else improved)
         solids = self._solids([subjects[key].observation for key in changed], settings, watch)
-        works = {key: work for key, work in self._work.items() if key in subjects}
         for key, drawn in zip(changed, solids, strict=True):
             subject = subjects[key]
-            works[key] = _Work(subject.observation, drawn, subject.pose, _last_box(works.get(key), subject))
+            works[key] = _Work(
+                subject.observation,
+                subject.views_dropped,
+                drawn,
+                subject.pose,
+                _last_box(works.pop(key, None), subject),
+            )
 
         with watch.timing("surfaces"):
             for key, work in works.items():
@@ -123,7 +144,7 @@ def _last_box(before: _Work | None, subject: Subject) -> Box | None:
     """So that a new shape's axes stay near the old one's. An object that has dropped its views has a new frame."""
     if before is None or before.last_box is None:
         return None
-    if set(before.observation.views) & set(subject.observation.views):
+    if before.views_dropped == subject.views_dropped:
         return before.last_box
     return before.last_box.transformed(inverted(subject.pose) @ before.pose)
 

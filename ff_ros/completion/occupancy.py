@@ -57,7 +57,7 @@ class Occupancy:
         if not held.any():
             return (slice(None),)
         layers = [np.flatnonzero(held.any(others)) for others in ((1, 2), (0, 2), (0, 1))]
-        return tuple(slice(max(each[0] - margin, 0), each[-1] + margin + 1) for each in layers)
+        return tuple(slice(max(held_layers[0] - margin, 0), held_layers[-1] + margin + 1) for held_layers in layers)
 
 
 def _ramp(values: np.ndarray, span: tuple[float, float]) -> np.ndarray:

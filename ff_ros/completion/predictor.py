@@ -45,7 +45,7 @@ class Predictor:
         """Every object gets the same noise from `seed`, so none depends on what shares its batch."""
         watch = watch or Stopwatch()
         with watch.timing("grids"):
-            grids = {index: place_grid(each, self.spec) for index, each in enumerate(observations)}
+            grids = {index: place_grid(observation, self.spec) for index, observation in enumerate(observations)}
         found: dict[int, Occupancy] = {}
         for _ in range(1 + self.spec.most_growths):
             found |= self._on_grids(observations, grids, steps, seed, watch)
@@ -72,7 +72,7 @@ class Predictor:
         generator = torch.Generator().manual_seed(seed)
         noise = (torch.randn((1, *[self.spec.resolution] * 3), generator=generator) for _ in range(steps))
         if self.replayed is None or steps > MOST_GRAPHED_STEPS:
-            return self._sample(batched(items).to(self._device), steps, (each.to(self._device) for each in noise)).cpu()
+            return self._sample(batched(items).to(self._device), steps, (draw.to(self._device) for draw in noise)).cpu()
         padding = 2 ** (len(items) - 1).bit_length() - len(items)  # few batch sizes, so few graphs
         return self.replayed(torch.stack(list(noise)), *batched(items + items[:1] * padding))
 

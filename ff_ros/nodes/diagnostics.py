@@ -32,7 +32,7 @@ class Diagnostics:
     def warn(self, text: str, kind: str = "") -> None:
         """Logs each kind at most once in REPEAT_LOG_S."""
         now = time.monotonic()
-        self._logged = {each: then for each, then in list(self._logged.items()) if now - then < REPEAT_LOG_S}
+        self._logged = {logged: then for logged, then in list(self._logged.items()) if now - then < REPEAT_LOG_S}
         if (kind or text) not in self._logged:
             self._logged[kind or text] = now
             self._node.get_logger().warning(text)

@@ -22,7 +22,9 @@ def declare_settings(node: Node, settings_class: type[Group], live: Container[st
     Typing is dynamic, so that `2` serves for `2.0`. The settings class does the checking.
     """
     # rclpy has no public way to see what it was given: declaring it all automatically fails on `name: []`.
-    given = {name: each.value for name, each in node._parameter_overrides.items() if each.value is not None}
+    given = {
+        name: parameter.value for name, parameter in node._parameter_overrides.items() if parameter.value is not None
+    }
     schemas = settings_class.model_json_schema()["properties"]
     for name, schema in schemas.items():
         parameter = _typed(name, given.pop(name, schema["default"]), schema)
@@ -36,7 +38,10 @@ def declare_settings(node: Node, settings_class: type[Group], live: Container[st
             node.declare_parameter(name, value, ParameterDescriptor(dynamic_typing=True))
 
     def keep_types(changes: list[Parameter]) -> list[Parameter]:
-        return [_typed(each.name, each.value, schemas[each.name]) if each.name in schemas else each for each in changes]
+        return [
+            _typed(change.name, change.value, schemas[change.name]) if change.name in schemas else change
+            for change in changes
+        ]
 
     if hasattr(node, "add_pre_set_parameters_callback"):  # Humble has none
         node.add_pre_set_parameters_callback(keep_types)
@@ -44,7 +49,7 @@ def declare_settings(node: Node, settings_class: type[Group], live: Container[st
 
 def parameter_values(node: Node) -> dict[str, Any]:
     parameters: dict[str, Any] = node.get_parameters_by_prefix("")
-    return {name: each.value for name, each in parameters.items() if each.value is not None}
+    return {name: parameter.value for name, parameter in parameters.items() if parameter.value is not None}
 
 
 def _typed(name: str, value: Any, schema: dict[str, Any]) -> Parameter:

@@ -91,15 +91,15 @@ class Probe:
         for topic, kinds in node.get_topic_names_and_types():
             if topic in self._offers or kinds[0] not in (*SENSOR_KINDS, TRANSFORMS, CLOCK):
                 continue
-            profiles = [each.qos_profile for each in node.get_publishers_info_by_topic(topic)]
+            profiles = [publisher.qos_profile for publisher in node.get_publishers_info_by_topic(topic)]
             if not profiles:
                 continue
             if (kind := message_class(kinds[0].replace("/msg/", "/"))) is None:
                 self._unknown_types.add(kinds[0])
                 continue
-            latched = [each.durability == DurabilityPolicy.TRANSIENT_LOCAL for each in profiles]
+            latched = [profile.durability == DurabilityPolicy.TRANSIENT_LOCAL for profile in profiles]
             offer = self._offers[topic] = Offer(
-                best_effort=any(each.reliability == ReliabilityPolicy.BEST_EFFORT for each in profiles),
+                best_effort=any(profile.reliability == ReliabilityPolicy.BEST_EFFORT for profile in profiles),
                 latched=any(latched) if topic.endswith("tf_static") else all(latched),
             )
             qos = QoSProfile(

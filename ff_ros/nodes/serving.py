@@ -236,7 +236,7 @@ class ServingNode(LifecycleNode):
 
     def _on_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
         try:
-            settings = self._checked({each.name: each.value for each in parameters})
+            settings = self._checked({parameter.name: parameter.value for parameter in parameters})
         except InputError as error:
             return SetParametersResult(successful=False, reason=str(error))
         if self.settings is not None:

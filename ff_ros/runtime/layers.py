@@ -13,7 +13,7 @@ def self_attention(projected: Tensor, heads: int, unit_keys: bool = False) -> Te
     """
     query, key, value = projected.unflatten(-1, (3, heads, -1)).permute(2, 0, 3, 1, 4)
     if unit_keys:
-        query, key = (rms_norm(each, [each.shape[-1]], eps=1e-6).to(value.dtype) for each in (query, key))
+        query, key = (rms_norm(part, [part.shape[-1]], eps=1e-6).to(value.dtype) for part in (query, key))
     attended = scaled_dot_product_attention(query, key, value, scale=_UNIT_KEY_SCALE if unit_keys else None)
     return attended.transpose(1, 2).flatten(2)
 

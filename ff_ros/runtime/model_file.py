@@ -37,7 +37,9 @@ class ModelFile:
         about = {"format_version": FORMAT_VERSION, "kind": self.kind, "architecture": self.architecture}
         metadata = {"ff_ros": json.dumps(about | {"history": [asdict(run) for run in self.history]})}
         with replacing(path) as draft:
-            draft.write_bytes(save({name: each.cpu().contiguous() for name, each in self.tensors.items()}, metadata))
+            draft.write_bytes(
+                save({name: tensor.cpu().contiguous() for name, tensor in self.tensors.items()}, metadata)
+            )
 
     @classmethod
     def read(cls, path: Path, kind: str) -> "ModelFile":
@@ -65,4 +67,6 @@ class ModelFile:
 
 def half_weights(network: nn.Module) -> dict[str, Tensor]:
     """Weights as they are stored: half precision halves the file and costs no accuracy."""
-    return {name: each.half() if each.is_floating_point() else each for name, each in network.state_dict().items()}
+    return {
+        name: tensor.half() if tensor.is_floating_point() else tensor for name, tensor in network.state_dict().items()
+    }

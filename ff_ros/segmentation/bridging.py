@@ -42,7 +42,7 @@ def _is_inland(labels: np.ndarray) -> np.ndarray:
     """Whether a pixel's four neighbours all have its label."""
     around = np.pad(labels, 1)
     neighbours = around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:]
-    return np.logical_and.reduce([each == labels for each in neighbours])
+    return np.logical_and.reduce([neighbour == labels for neighbour in neighbours])
 
 
 @compiled

@@ -50,7 +50,7 @@ def filmed(moments: Iterator[Moment], camera: Camera, rng: Generator, pose_error
         error = believed @ inverted(moment.world_from_optical)
         exclusion = frame.labels > len(moment.objects) if moment.robot else None
         frame = replace(frame, labels=None, exclusion=exclusion, world_from_sensor=believed, stamp=stamp)
-        yield Take(frame, numbers, {number: each.moved(error) for number, each in moment.objects.items()})
+        yield Take(frame, numbers, {number: placed.moved(error) for number, placed in moment.objects.items()})
 
 
 def block(x: float, y: float, z: float) -> Shape:
@@ -69,7 +69,7 @@ def absence(behind_arm: bool, frames: int = 12) -> Iterator[Moment]:
     """Three frames of the table; two minutes without sight of it, in which object 2 is taken; three more frames."""
     objects, pose = _table(), orbit(0)
     yield from [Moment(objects, pose)] * 3
-    left = {number: each for number, each in objects.items() if number != 2}
+    left = {number: placed for number, placed in objects.items() if number != 2}
     for _ in range(frames):
         if behind_arm:
             yield Moment(left, pose, [Placed(block(0.06, 0.5, 0.5), shift(-0.33, 0, 0.25))], 120 / frames)

@@ -46,6 +46,11 @@ class Evidence:
     def is_sound(self) -> bool:
         return bool(self.matched.any()) and self.contradiction < MISFIT
 
+    @property
+    def is_by_robot(self) -> bool:
+        """Whether the robot covers some of it, and so may be holding it."""
+        return share_of(self.labels == ROBOT) > OVERLAP / 2
+
     @cached_property
     def main_label(self) -> int:
         """The mask over most of what matched, or 0."""

@@ -71,7 +71,7 @@ class _Search:
         self._wander, self._bound, self._drift = sensor.wander, max(bound, sigma), sensor.drift
         self.eye = snapshot.image.eye
         self._spread = float(np.hypot(sigma, np.linalg.norm(sensor.lag)))
-        self._landmarks = [near for landmark in landmarks if len((near := self._near_view(landmark)).surfels)]
+        self._landmarks = [near for near in map(self._near_view, landmarks) if self._is_usable(near)]
         self._found: dict[tuple[bytes, float], list[tuple[Landmark, Evidence]]] = {}
         self._objects = [landmark for landmark in self._landmarks if landmark.is_object]
         self._ahead = apply(snapshot.image.world_from_optical, np.eye(3)[2])  # a metre in front of the camera
@@ -84,6 +84,10 @@ class _Search:
             return replace(landmark, surfels=landmark.surfels[cosines >= min(np.median(cosines), 0)])
         in_view = np.flatnonzero(self._snapshot.image.look_up(landmark.surfels.points).in_view)
         return replace(landmark, surfels=landmark.surfels[at_most(in_view, 2 * PROBES)])
+
+    def _is_usable(self, landmark: Landmark) -> bool:
+        is_held = landmark.is_object and compare(landmark.surfels, self._snapshot).is_by_robot
+        return len(landmark.surfels) > 0 and not is_held
 
     def information(self, drift: float) -> np.ndarray:
         variances = self._sigma**2 + np.array([drift**2, drift**2, 0, 0, 0, 0])  # a base drifts along the floor
@@ -116,8 +120,8 @@ class _Search:
     def keeps_in_sight(self, correction: np.ndarray) -> bool:
         """To turn away from objects that disagree would end the disagreement, and explain nothing."""
         now, before = (
-            sum(share_of(evidence.matched) for landmark, evidence in self._evidence(each) if landmark.is_object)
-            for each in (correction, np.eye(4))
+            sum(share_of(evidence.matched) for landmark, evidence in self._evidence(pose) if landmark.is_object)
+            for pose in (correction, np.eye(4))
         )
         return now >= before / 2
 

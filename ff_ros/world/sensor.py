@@ -12,7 +12,7 @@ from ff_ros.world.registration import twist_of, twisted
 
 USUAL_PERIOD_S = 1 / 30  # assumed where stamps do not advance
 JITTER = 0.4  # the sigma of one stamp about its camera's latency, as a fraction of LATENCY_S
-FASTEST_M_S = 2.0
+FASTEST = np.repeat([2.0, 5.0], 3)  # m/s and rad/s
 LIVE_S = 1.0  # a camera that has been silent for longer, and for several of its periods, no longer sees anything
 
 
@@ -67,8 +67,9 @@ class Sensor:
         """From a correction that known objects bear out: a Kalman update of the latency, and the end of the drift."""
         spread = np.sqrt(self._latency_variance + JITTER**2)
         change, gain = self.lag_in(twist, sigma), self.lag_in(self.lag, sigma)
-        self._latency += change * self._latency_variance / spread
-        self._latency_variance *= 1 - gain * self._latency_variance / spread**2
+        if gain > 0.5:  # a slighter step may itself be the pose's noise, which would pass for latency
+            self._latency += change * self._latency_variance / spread
+            self._latency_variance *= 1 - gain * self._latency_variance / spread**2
         self.drift = 0.0
 
     def blur(self, point: np.ndarray) -> float:
@@ -78,7 +79,7 @@ class Sensor:
 
     def _lag_of(self, step: np.ndarray) -> np.ndarray:
         """A camera that looks only now and then, or seems to leap, has no speed that its frames would show."""
-        is_gliding = self.period < PATIENCE_S and np.linalg.norm(step[:3]) < FASTEST_M_S * self.period
+        is_gliding = self.period < PATIENCE_S and np.linalg.norm(step / FASTEST) < self.period
         return step * LATENCY_S / max(self.period, LATENCY_S) * is_gliding
 
     def sigma(self, pose_error: float) -> float:

@@ -29,7 +29,7 @@ def views_of(
     views = {}
     for label, box in enumerate(ndimage.find_objects(labels), 1):
         if box is not None:
-            rows, columns = (slice(max(each.start - 1, 0), each.stop + 1) for each in box)
+            rows, columns = (slice(max(side.start - 1, 0), side.stop + 1) for side in box)
             if view := _view(frame, labels, label, (rows, columns), support_of(label), measured):
                 views[label] = view
     return views

@@ -13,7 +13,20 @@ from ff_ros.io.files.owned import check_replaceable, write_json
 if TYPE_CHECKING:
     from ff_ros.bench.timing import Timing
 
-PARTS = ("python", "sequences", "laws", "grasps", "robot", "assembly", "paper", "node", "prompts", "commands")
+PARTS = (
+    "python",
+    "streams",
+    "sequences",
+    "laws",
+    "grasps",
+    "robot",
+    "assembly",
+    "paper",
+    "node",
+    "rate",
+    "prompts",
+    "commands",
+)
 SLOW_PARTS = 2  # the last so many run only with --full
 
 
@@ -48,12 +61,13 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _timings(arguments: argparse.Namespace, parts: tuple[str, ...]) -> Iterator["Timing"]:
     from ff_ros.bench import assembly_speed, command_speed, completion_speed, laws, picking_speed, sequences
-    from ff_ros.demo.loopback import local_node
     from ff_ros.pipeline import Pipeline
 
     pipeline = Pipeline(device=arguments.device)
     if "python" in parts:
         yield from completion_speed.python_timings(pipeline, arguments.repeats, arguments.full)
+    if "streams" in parts:
+        yield from completion_speed.stream_timings(pipeline, arguments.full)
     if "sequences" in parts:
         yield from sequences.sequence_timings(pipeline, arguments.seed, arguments.full)
     if "laws" in parts:
@@ -66,18 +80,27 @@ def _timings(arguments: argparse.Namespace, parts: tuple[str, ...]) -> Iterator[
         yield from assembly_speed.assembly_timings(arguments.device, arguments.repeats, arguments.full)
     if "paper" in parts:
         yield from completion_speed.paper_timings(pipeline, arguments.repeats)
-    if "node" in parts and not importlib.util.find_spec("rclpy"):
-        print("The node is not timed, since ROS 2 is not installed.")
-    elif "node" in parts:
-        with local_node("bench", "/ff_ros_bench") as node:
-            from ff_ros.bench.assembly_node_speed import assembly_node_timings
-            from ff_ros.bench.completion_node_speed import node_timings
-
-            yield from node_timings(node, arguments.device, arguments.repeats, arguments.full)
-            yield from assembly_node_timings(node, arguments.device, arguments.full)
+    if {"node", "rate"} & set(parts):
+        yield from _node_timings(arguments, parts)
     if "prompts" in parts and not importlib.util.find_spec("transformers"):
         print("Prompts are not timed, since the text extra is not installed.")
     elif "prompts" in parts:
         yield from picking_speed.prompt_timings(arguments.device, arguments.repeats)
     if "commands" in parts:
         yield from command_speed.command_timings(arguments.device)
+
+
+def _node_timings(arguments: argparse.Namespace, parts: tuple[str, ...]) -> Iterator["Timing"]:
+    from ff_ros.demo.loopback import local_node
+
+    if not importlib.util.find_spec("rclpy"):
+        print("The node is not timed, since ROS 2 is not installed.")
+        return
+    with local_node("bench", "/ff_ros_bench") as node:
+        from ff_ros.bench import assembly_node_speed, completion_node_speed, node_rate
+
+        if "node" in parts:
+            yield from completion_node_speed.node_timings(node, arguments.device, arguments.repeats, arguments.full)
+            yield from assembly_node_speed.assembly_node_timings(node, arguments.device, arguments.full)
+        if "rate" in parts:
+            yield from node_rate.rate_timings(node, arguments.device, arguments.full)

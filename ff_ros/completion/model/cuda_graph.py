@@ -15,13 +15,13 @@ class Replayed:
         self._pool = torch.cuda.graph_pool_handle()  # shared: graphs never run at once, and results are copied out
 
     def __call__(self, *inputs: Tensor) -> Tensor:
-        shapes = tuple(each.shape for each in inputs)
+        shapes = tuple(tensor.shape for tensor in inputs)
         with torch.cuda.device(self._device):
             if shapes not in self._graphs:
-                self._graphs[shapes] = self._capture([each.to(self._device, copy=True) for each in inputs])
+                self._graphs[shapes] = self._capture([tensor.to(self._device, copy=True) for tensor in inputs])
             graph, held, output = self._graphs[shapes]
-            for slot, each in zip(held, inputs, strict=True):
-                slot.copy_(each)
+            for slot, tensor in zip(held, inputs, strict=True):
+                slot.copy_(tensor)
             graph.replay()
             return output.cpu()
 

@@ -28,13 +28,13 @@ class Painted(NamedTuple):
 
 def draw(shapes: Sequence[Painted], camera: Camera, world_from_optical: np.ndarray) -> Image.Image:
     optical_from_world = np.linalg.inv(world_from_optical)
-    meshes = [each.mesh.transformed(optical_from_world) for each in shapes]
+    meshes = [shape.mesh.transformed(optical_from_world) for shape in shapes]
     colors = [
-        np.broadcast_to(each.colors, mesh.vertices.shape) * (_brightness(mesh)[:, None] if each.lit else 1)
-        for each, mesh in zip(shapes, meshes, strict=True)
+        np.broadcast_to(shape.colors, mesh.vertices.shape) * (_brightness(mesh)[:, None] if shape.lit else 1)
+        for shape, mesh in zip(shapes, meshes, strict=True)
     ]
     whole, scale = joined(meshes), SUPERSAMPLING
-    centre = ((each + 0.5) * scale - 0.5 for each in (camera.cx, camera.cy))
+    centre = ((middle + 0.5) * scale - 0.5 for middle in (camera.cx, camera.cy))
     fine = Camera(camera.width * scale, camera.height * scale, camera.fx * scale, camera.fy * scale, *centre)
     darkness = PAPER - np.concatenate([np.zeros((0, 3)), *colors]).clip(0, PAPER)  # so that nothing drawn is paper
     _, image = rasterise(whole.vertices, whole.faces, fine, darkness)

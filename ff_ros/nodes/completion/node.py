@@ -265,7 +265,7 @@ class CompletionNode(ServingNode):
             "robot links masked": self._robot.masked_links,
         }
         if self._move_groups:
-            figures["inherited obstacles"] = sum(each.mirror.inherited for each in self._move_groups)
+            figures["inherited obstacles"] = sum(group.mirror.inherited for group in self._move_groups)
         return self._state(), figures | ({} if self._results.why_withdrawn else self._figures)
 
     def _state(self) -> Health:
@@ -289,8 +289,8 @@ class CompletionNode(ServingNode):
     def _notes(self) -> list[str]:
         """What is wrong, though frames are served."""
         notes = [note for camera in self._cameras.all for note in camera.notes] + self._robot.notes
-        notes += [each.fault for each in self._move_groups if each.fault]
-        if self._move_groups and not any(each.is_listening for each in self._move_groups):
+        notes += [group.fault for group in self._move_groups if group.fault]
+        if self._move_groups and not any(group.is_listening for group in self._move_groups):
             notes.append("no move_group listens; start it, or set moveit_namespace")
         notes += filter(None, [self._holds.fault, self._hold_note])
         if self._device_note:

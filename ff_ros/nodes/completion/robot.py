@@ -64,7 +64,7 @@ class RobotDescription:
             self._use(None)
 
     def tick(self) -> None:
-        if self._offered_at is None and any(each.has_publisher for each in self._listeners.values()):
+        if self._offered_at is None and any(listener.has_publisher for listener in self._listeners.values()):
             self._offered_at = time.monotonic()
 
     def _listen(self, topic: str) -> Any:

@@ -103,7 +103,7 @@ def _pending(frame: Frame) -> Masks:
 def masks_of(detections: list[Detection], frame: Frame) -> Masks:
     """Detections as one label image. The surer of two keeps the pixels that they share."""
     masks = Masks(np.zeros(frame.depth.shape, np.int32), frame.stamp)
-    for detection in sorted(detections, key=lambda each: -each.score):
+    for detection in sorted(detections, key=lambda detection: -detection.score):
         mask = frame.registered(detection.mask)
         points = frame.points[mask & (frame.depth > 0)]
         if len(points) < FEWEST_PIXELS or (masks.labels[mask] > 0).mean() > DUPLICATE_SHARE:

@@ -57,7 +57,7 @@ class Namer:
             self._answered = min(finished.result(), frame.stamp)
         pixels = _color_pixels_by_label(masks.labels, frame)
         self._forget_what_has_left(frame)
-        looks = self._recognised({label: _look_of(frame, *each) for label, each in pixels.items()})
+        looks = self._recognised({label: _look_of(frame, *indices) for label, indices in pixels.items()})
         new = [(look, pixels[label][1]) for label, look in looks.items() if look.embedding is None]
         if not new or self._background is None:
             self._answered = self._embed(new, frame)
@@ -85,8 +85,8 @@ class Namer:
         """Each look, or the known one that it resembles. Sizes and colours stay as embedded, so drift adds up."""
         unmatched, found = list(self._known), {}
         for label, look in looks.items():
-            alike = [each for each in unmatched if each.resembles(look)]
-            found[label] = min(alike, key=lambda each: float(np.linalg.norm(each.centre - look.centre)), default=look)
+            alike = [known for known in unmatched if known.resembles(look)]
+            found[label] = min(alike, key=lambda known: float(np.linalg.norm(known.centre - look.centre)), default=look)
             if alike:
                 unmatched.remove(found[label])
                 found[label].centre, found[label].missed = look.centre, 0

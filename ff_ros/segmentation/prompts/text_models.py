@@ -110,7 +110,9 @@ class LangSam:
     def detect(self, color: np.ndarray, prompt: str, min_score: float) -> list[Detection]:
         phrases = phrases_of(prompt)
         (found,) = self._model.predict([Image.fromarray(color)], [". ".join(phrases) + "."], box_threshold=min_score)
-        return [replace(each, name=closest_phrase(each.name, phrases)) for each in lang_sam_detections(found)]
+        return [
+            replace(detection, name=closest_phrase(detection.name, phrases)) for detection in lang_sam_detections(found)
+        ]
 
 
 def lang_sam_detections(found: dict[str, Any]) -> list[Detection]:

@@ -36,6 +36,7 @@ class ObjectShot:
     observation: Observation
     prior: np.ndarray  # a smooth depth image
     held_out: bool = False
+    views_dropped = 0
 
     @property
     def pose(self) -> np.ndarray:

@@ -59,7 +59,8 @@ def _followed(tracks: Mapping[int, Track], snapshot: Snapshot, sensor: Sensor) -
         own, shared = track.expected(sensor), [move @ track.pose for move in moves[:2]]
         first, *others = shared + own if track.masked_s == 0 and len(moves) > 1 else own + shared
         best = first_fit = Fit(track, snapshot, first).refined()
-        for start in () if best.evidence.is_sound and best.evidence.score > OVERLAP else others:
+        is_settled = best.evidence.is_sound and best.evidence.score > OVERLAP and not best.evidence.is_by_robot
+        for start in () if is_settled else others:
             fit = Fit(track, snapshot, start).refined()
             is_better = fit.evidence.is_sound and fit.evidence.score > best.evidence.score
             if is_better and fit.distance_to(start) < GATE_M and (fit.is_possible() or _rides(fit, first_fit, sensor)):
@@ -71,9 +72,9 @@ def _followed(tracks: Mapping[int, Track], snapshot: Snapshot, sensor: Sensor) -
 
 
 def _rides(fit: Fit, still: Fit, sensor: Sensor) -> bool:
-    """Whether it hides its own last place, and stands still in the image of a camera that has moved."""
+    """Whether it stands still in the image of a camera that has moved, by the robot or hiding its own last place."""
     is_hidden = bool(still.evidence.in_view.any()) and share_of(still.evidence.matched) < OVERLAP
-    return is_hidden and fit.distance_to(fit.track.with_camera(sensor)) < STEP_M
+    return (is_hidden or fit.evidence.is_by_robot) and fit.distance_to(fit.track.with_camera(sensor)) < STEP_M
 
 
 def _is_shown(fit: Fit, found: Fits) -> bool:
