@@ -16,6 +16,7 @@ from ff_ros.bench.picking_speed import PROMPTS
 from ff_ros.bench.timing import Timing
 from ff_ros.demo.process import node_process, spin_until
 from ff_ros.geometry.frame import Frame
+from ff_ros.geometry.points import share_of
 from ff_ros.io.ros.camera_messages import camera_messages
 from ff_ros.io.ros.outputs.topics import TOPICS
 from ff_ros.io.ros.roles import TRANSFORMS
@@ -49,8 +50,10 @@ def rate_timings(node: Node, device: str, full: bool) -> Iterator[Timing]:
             latencies = _latencies(node, process, frames)
         served = latencies[np.isfinite(latencies)]
         case = f"node at {RATE_HZ} Hz, {objects} objects, {'moving' if is_moving else 'still'} camera"
-        percentages = {"% served": len(served), "% within 50 ms": np.count_nonzero(served < SOON_S)}
-        figures = {name: 100 * int(frames) / len(latencies) for name, frames in percentages.items()}
+        figures = {
+            "% served": 100 * share_of(np.isfinite(latencies)),
+            "% within 50 ms": 100 * share_of(latencies < SOON_S),
+        }
         yield Timing(case + ", a prompt" * bool(prompt), 1000 * float(np.median(served)), figures)
 
 
