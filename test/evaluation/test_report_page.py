@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 from recordings import circling, evaluated, record, write_truth
 
+from ff_ros import Pipeline
 from ff_ros.evaluation.recordings import timeline
 
 ODD_NAME = "<img src=x onerror=document.title='owned'> $data"
@@ -21,7 +22,15 @@ def report(tmp_path_factory):
     write_truth(bad / "truth.json", names="<b>{}.ply")
     (folder / "notes.bag").write_text("hello")
     still = record(folder / "still", circling((0,)))
-    evaluated(folder, folder / "notes.bag", still, bad, "--max-range", 0.72, status=1)
+    update = Pipeline.update
+
+    def with_odd_labels(pipeline, frame):
+        result = update(pipeline, frame)
+        return replace(result, objects=[replace(found, label=f"</script>{ODD_NAME}") for found in result.objects])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Pipeline, "update", with_odd_labels)
+        evaluated(folder, folder / "notes.bag", still, bad, "--max-range", 0.72, status=1)
     return folder / "report.html"
 
 
@@ -44,6 +53,7 @@ def test_the_overview_puts_the_worst_bag_first_and_names_stay_text(page):
     assert page.locator(".overview a").all_inner_texts() == [ODD_NAME, "notes.bag", "still"]
     assert page.locator(".overview .badge").all_inner_texts() == ["poor", "not checked", "not checked"]
     assert "were missed: <b>1.ply" in page.inner_text("#bag-2 .verdict")
+    assert page.inner_text("#bag-1 .wide button") == f"1 </script>{ODD_NAME}"
     assert "is not a bag" in page.inner_text("#bag-0 .verdict")
 
 

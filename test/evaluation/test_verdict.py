@@ -24,6 +24,10 @@ def still():
     return circling((0, 0))
 
 
+def glass():
+    return [replace(frame, depth=frame.depth * (frame.labels != 3)) for frame in circling((0, 22, 5, 22, 5))]
+
+
 def empty_table():
     return [replace(frame, depth=film(Scene([]), frame.world_from_sensor, CAMERA, None).depth) for frame in still()]
 
@@ -33,7 +37,6 @@ shaky_poses = changed(world_from_sensor=lambda index, frame: frame.world_from_se
 no_first_pose = changed(world_from_sensor=lambda index, frame: frame.world_from_sensor if index else None)
 blank_frame = changed(depth=lambda index, frame: frame.depth * (index != 1))
 half_blank = changed(depth=lambda index, frame: frame.depth * ((np.arange(CAMERA.width) < 150) | (index == 0)))
-glass = changed(depth=lambda _, frame: frame.depth * (frame.labels != 3))
 new_labels = changed(labels=lambda index, frame: np.where(frame.labels, frame.labels + 5 * index, 0))
 pause = changed(stamp=lambda index, frame: frame.stamp + 20 * PERIOD_S * (index > 3))
 off_centre = changed(camera=lambda *_: replace(CAMERA, cx=100.0))
@@ -46,6 +49,7 @@ RUNS = {
     "still": (still, "", None, "not checked", "No shape could be checked"),
     "few objects, with truth": (still, "--max-range 0.72", {}, "poor", "were missed: object_1.ply in 2 of 2"),
     "few objects": (still, "--max-objects 3", None, "poor", "40% were left out"),
+    "short range": (circling, "--max-range 0.72", None, "doubtful", "since max_range is 0.72"),
     "wrong unit": (circling, "--depth-scale 0.00103", None, "poor", "depth_scale"),
     "late stamps": (late_poses, "", None, "poor", "against later views"),
     "shaky poses": (shaky_poses, "", None, "poor", "still objects jump"),
@@ -94,6 +98,10 @@ def test_a_baseline_that_wins_makes_a_high_score_doubtful(metrics):
 
 
 TRACKED = {"id_switches": 0, "ghosts": 0, "spurious": 0}
+ONE_OF_MANY_MISSED = {
+    "accuracy": {"completed": {"f1_10mm": 0.95, "missing": 0.04}, "hull": {"f1_10mm": 0.8}},
+    "true_objects": [{"name": "pen.ply", "frames": 5, "missed": 5, "f1": 0}],
+}
 LOW = {"completed": {"f1": 0.5}, "hull": {"f1": 0.3}}
 
 
@@ -104,6 +112,7 @@ LOW = {"completed": {"f1": 0.5}, "hull": {"f1": 0.3}}
         ({"tracking": {"completed": TRACKED | {"spurious": 1}}}, {"checked": 0.97}, "good"),
         ({"tracking": {"completed": TRACKED | {"spurious": 1}}}, {"checked": 0.8}, "doubtful"),
         ({"grasps": {"found": 0.2, "why_none": {"it is too wide": 4}}}, {}, "doubtful"),
+        (ONE_OF_MANY_MISSED, {}, "doubtful"),
         ({"damage": ["bag.mcap is cut off"]}, {}, "doubtful"),
         ({"truth": {"frames_scored": 3, "unscored": {"no transform": 2}}}, {}, "doubtful"),
         ({"objects": [{"id": 1, "f1": 0.4}]}, {}, "doubtful"),

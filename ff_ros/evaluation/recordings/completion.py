@@ -112,7 +112,7 @@ class _Scorers:
         result = answer.result
         checks = self._against_later.add(result)
         if self._truth:
-            surfaces = self._true_surfaces(answer)
+            surfaces = self._true_surfaces(answer.header.frame_id, served.camera.stream.taken_at(served.bundle))
             checks = self._true_checks(result, surfaces)
             unseen = sorted(surfaces.keys() - {check.true_key for check in checks})
             without_depth = [self._true_names[key] for key in unseen if lacks_depth(surfaces[key], result.frame)]
@@ -124,9 +124,9 @@ class _Scorers:
         self._records.add(moment)
         return moment
 
-    def _true_surfaces(self, answer: Answer) -> dict[int, np.ndarray]:
-        """In the result's frame. There are none if TF cannot place them."""
-        tree, target, stamp = self._replay.transforms, answer.header.frame_id, answer.result.frame.stamp
+    def _true_surfaces(self, target: str, stamp: float) -> dict[int, np.ndarray]:
+        """In the target frame. There are none if TF cannot place them."""
+        tree = self._replay.transforms
         try:
             return {
                 key: apply(tree.lookup(target, true.frame, stamp) @ true.frame_from_mesh, true.surface)

@@ -1,12 +1,14 @@
 """One served frame, and all that was found out about it."""
 
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from ff_ros.evaluation.checks import BAD_F1, Check
+from ff_ros.evaluation.truth import pair_with_truth
 from ff_ros.io.ros.outputs.answer import Answer
 from ff_ros.result import Result, SceneObject
 
@@ -42,6 +44,15 @@ class Moment:
         return float(np.mean([check.f1 for check in self.checks])) if self.checks else None
 
     @cached_property
+    def left_out(self) -> dict[str, int]:
+        """By setting, the objects that are probably wanted. What is always beyond `max_range` is the room."""
+        result, counts = self.result, self.result.left_out
+        known = {found.id: found.cloud.points for found in result.hidden} if counts.get("max_range") else {}
+        known_in_view = len(pair_with_truth(replace(result, objects=[]), known))
+        too_far = min(counts.get("max_range", 0), known_in_view)
+        return +Counter(max_objects=counts.get("max_objects", 0), max_range=too_far)
+
+    @cached_property
     def faults(self) -> list[str]:
         """What makes it a bad frame."""
         faults = [
@@ -51,8 +62,7 @@ class Moment:
             for check in self.checks
             if check.f1 < BAD_F1
         ]
-        if left_out := self.result.left_out.get("max_objects"):
-            faults.append(f"max_objects leaves {left_out} out")
+        faults += [f"{setting} leaves {count} out" for setting, count in self.left_out.items()]
         faults += [f"{name} has no depth" for name in self.without_depth]
         return faults + [f"id {old} becomes {new}" for new, old in self.replaced.items()]
 

@@ -5,9 +5,11 @@ import numpy as np
 from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.imaging.visibility import look_up
 from ff_ros.geometry.points import at_most
+from ff_ros.geometry.transforms import apply
 from ff_ros.result import Result
 
 NO_DEPTH_FRACTION = 0.8  # of an object's surface
+AMONG_M = 0.25  # from an object. Farther holes are mostly the void beyond a table's edge
 ELSEWHERE_M = 0.2  # a hole that the sensor makes by itself is gone once the camera has moved so far
 
 
@@ -17,17 +19,21 @@ def lacks_depth(surface: np.ndarray, frame: Frame) -> bool:
 
 
 class KnownWithoutDepth:
-    """With no truth, these are objects that had depth before, and unknown regions that last."""
+    """With no truth, these are objects that had depth before, and unknown regions that last among the objects."""
 
     def __init__(self) -> None:
         self._first_eyes: dict[int, np.ndarray] = {}  # by unknown region
+        self._lasting: set[int] = set()
 
     def names_in(self, result: Result) -> list[str]:
         frame, eye = result.frame, result.frame.world_from_optical[:3, 3]
         names = [f"object {found.id}" for found in result.hidden if lacks_depth(found.cloud.points, frame)]
         self._first_eyes = {region.id: self._first_eyes.get(region.id, eye) for region in result.unknown}
-        for region in result.unknown:
-            seen = look_up(region.pose[None, :3, 3], frame.depth, frame.camera, frame.world_from_optical)
-            if seen.in_view[0] and np.linalg.norm(eye - self._first_eyes[region.id]) > ELSEWHERE_M:
+        self._lasting &= self._first_eyes.keys()
+        self._lasting |= {key for key, first in self._first_eyes.items() if np.linalg.norm(eye - first) > ELSEWHERE_M}
+        for region in (region for region in result.unknown if region.id in self._lasting):
+            foot = apply(region.pose, np.array([[0, 0, -region.size[2] / 2]]))
+            is_among = any(np.linalg.norm(found.box.pose[:3, 3] - foot) < AMONG_M for found in result.objects)
+            if is_among and lacks_depth(foot, frame):
                 names.append("something on the support")
         return names

@@ -63,7 +63,7 @@ class ObjectRecords:
                 record.checks, record.f1_sum = record.checks + 1, record.f1_sum + check.f1
         self._counts.update(
             in_view=len(moment.in_view),
-            left_out=moment.result.left_out.get("max_objects", 0),
+            left_out=sum(moment.left_out.values()),
             without_depth=len(moment.without_depth),
             moving=sum(bool(found.velocity.any()) for found in moment.in_view),
             checks=len(moment.checks),

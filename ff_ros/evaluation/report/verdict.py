@@ -10,7 +10,7 @@ METHODS = {"hull": "the convex hull", "observed": "the measured points alone"}
 
 # Each pair is where a figure becomes doubtful, and where poor.
 F1 = (0.85, BAD_F1)
-OBJECTS_LOST = (0.05, 0.2)  # the fraction that is missed, left out or scored below BAD_F1
+OBJECTS_LOST = (0.05, 0.2)  # the fraction that is missed or left out
 FRAMES_LOST = (0.02, 0.2)  # the fraction that is dropped, or has a warning
 IDS_LOST = (0.1, 0.4)  # changes or ghosts, for each id
 NO_DEPTH = (0.1, 0.4)  # the fraction of the objects in view. A wrist camera is too near for a while in each pick
@@ -83,18 +83,25 @@ def _most_often(counts: Mapping[str, int]) -> str:
 
 
 def _of_objects(metrics: Metrics) -> Iterator[Reason]:
+    empty = metrics["empty_frames"]
     if not metrics["steadiness"]["ids"]:
-        yield Reason(DOUBTFUL, f"No frame has an object: {_most_often(metrics['empty_frames'])}.")
+        yield Reason(DOUBTFUL, f"No frame has an object: {_most_often(empty)}.")
+    elif empty:
+        yield Reason(GOOD, f"No object is found in {_counted(sum(empty.values()), 'frame')}: {_most_often(empty)}.")
     if missing := metrics["accuracy"].get("completed", {}).get("missing"):
         missed = sorted((true for true in metrics["true_objects"] if true["missed"]), key=lambda true: -true["missed"])
         names = _listed([f"{true['name']} in {true['missed']} of {true['frames']} frames" for true in missed])
-        yield Reason(_above(missing, OBJECTS_LOST), f"Of the true objects, {_percent(missing)} were missed: {names}.")
+        level = _above(missing, OBJECTS_LOST)
+        if level == GOOD and any(true["missed"] > (1 - BAD_F1) * true["frames"] for true in missed):
+            level = DOUBTFUL  # among many objects, one that is never found is a small fraction
+        yield Reason(level, f"Of the true objects, {_percent(missing)} were missed: {names}.")
     if left_out := metrics["coverage"]["left_out"]:
-        limit = metrics["settings"]["max_objects"]
-        text = f"Of the objects in view, {_percent(left_out)} were left out, since max_objects is {limit}."
+        limits = [name for name in ("max_objects", "max_range") if name in metrics["left_out"]]
+        since = " and ".join(f"{name} is {metrics['settings'][name]:g}" for name in limits)
+        text = f"Of the objects in view, {_percent(left_out)} were left out, since {since}."
         yield Reason(_above(left_out, OBJECTS_LOST), text)
-    if chosen := [setting for setting in metrics["left_out"] if setting != "max_objects"]:
-        yield Reason(GOOD, f"Some objects were left out, as {' and '.join(chosen)} asked.")
+    elif metrics["left_out"]:
+        yield Reason(GOOD, f"Some objects were left out, as {' and '.join(metrics['left_out'])} asked.")
     if blind := metrics["coverage"]["without_depth"]:
         text = f"Of the things in view, {_percent(blind)} gave no depth, as clear, shiny, black or very near ones do."
         yield Reason(_above(blind, NO_DEPTH), text)
@@ -108,7 +115,7 @@ def _of_shapes(metrics: Metrics) -> Iterator[Reason]:
     coverage = metrics["coverage"]
     if metrics["accuracy"]:
         against, scores = "the true shapes", {method: row["f1_10mm"] for method, row in metrics["accuracy"].items()}
-        objects = [(true["f1"], true["name"]) for true in metrics["true_objects"] if not true["missed"]]
+        objects = [(_f1_when_found(true), true["name"]) for true in metrics["true_objects"]]
     elif later := metrics["later_views"]:
         # Only what the earlier view did not measure is scored, so its own points get 0 whatever happens.
         against, scores = "later views", {method: later[method]["f1"] for method in ("completed", "hull")}
@@ -134,6 +141,11 @@ def _of_shapes(metrics: Metrics) -> Iterator[Reason]:
     elif bad_checks > 0:
         level = DOUBTFUL if bad_checks > OBJECTS_LOST[0] else GOOD
         yield Reason(level, f"At times a shape is bad: in {_percent(bad_checks)} of the checks.")
+
+
+def _f1_when_found(true: Metrics) -> float | None:
+    found = true["frames"] - true["missed"]
+    return true["f1"] * true["frames"] / found if found else None
 
 
 def _is_thinly_checked(metrics: Metrics) -> bool:
