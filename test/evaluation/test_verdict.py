@@ -25,7 +25,7 @@ def still():
 
 
 def glass():
-    return [replace(frame, depth=frame.depth * (frame.labels != 3)) for frame in circling((0, 22, 5, 22, 5))]
+    return [replace(frame, depth=frame.depth * (frame.labels != 3)) for frame in circling((0, 22, 42, 50))]
 
 
 def empty_table():

@@ -5,11 +5,11 @@ import numpy as np
 from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.imaging.visibility import look_up
 from ff_ros.geometry.points import at_most
-from ff_ros.geometry.transforms import apply
+from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.result import Result
 
 NO_DEPTH_FRACTION = 0.8  # of an object's surface
-AMONG_M = 0.25  # from an object. Farther holes are mostly the void beyond a table's edge
+AMONG_M = 0.2  # from an object. Farther holes are mostly the void beyond a table's edge
 ELSEWHERE_M = 0.2  # a hole that the sensor makes by itself is gone once the camera has moved so far
 
 
@@ -31,9 +31,10 @@ class KnownWithoutDepth:
         self._first_eyes = {region.id: self._first_eyes.get(region.id, eye) for region in result.unknown}
         self._lasting &= self._first_eyes.keys()
         self._lasting |= {key for key, first in self._first_eyes.items() if np.linalg.norm(eye - first) > ELSEWHERE_M}
+        centres = np.reshape([found.box.pose[:3, 3] for found in result.objects], (-1, 3))
         for region in (region for region in result.unknown if region.id in self._lasting):
-            foot = apply(region.pose, np.array([[0, 0, -region.size[2] / 2]]))
-            is_among = any(np.linalg.norm(found.box.pose[:3, 3] - foot) < AMONG_M for found in result.objects)
-            if is_among and lacks_depth(foot, frame):
+            outside = (np.abs(apply(inverted(region.pose), centres)) - region.size / 2).clip(0)
+            seen = look_up(region.pose[None, :3, 3], frame.depth, frame.camera, frame.world_from_optical)
+            if seen.in_view[0] and (np.linalg.norm(outside, axis=1) < AMONG_M).any():
                 names.append("something on the support")
         return names
