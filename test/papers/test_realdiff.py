@@ -4,11 +4,20 @@ import numpy as np
 import pytest
 import torch
 
+from ff_ros.completion.evidence import Channel, crops_of, evidence_of
 from ff_ros.completion.model.diffusion import sample
 from ff_ros.completion.model.file import SHIPPED_MODELS, Model
 from ff_ros.completion.model.paper_spec import PAPER
 from ff_ros.completion.model.presets import PRESETS, spec_of
 from ff_ros.completion.model.spec import ModelSpec
+from ff_ros.completion.predictor import Predictor
+from ff_ros.io.datasets.scannet import read_objects, scene_folders
+from ff_ros.training.completion import self_supervised
+from ff_ros.training.completion.depth_prior import smoothed_depth
+from ff_ros.training.completion.real_views import pair_drawer
+from ff_ros.training.completion.scannet_views import scannet_pair
+from ff_ros.training.plan import TrainingPlan
+from ff_ros.world.observation import Observation
 
 RELEASED = Path(__file__).parents[1] / "released"
 
@@ -35,3 +44,20 @@ def test_a_default_model_takes_only_those_of_the_papers_choices_that_it_is_given
     mixed = spec_of(PRESETS["cpu"].model_dump() | {"voxel_m": "0.01"})
     assert mixed.grid_sides(np.ones(3)) == pytest.approx([0.32] * 3)
     assert mixed.sampling_levels(8) == PRESETS["cpu"].sampling_levels(8)
+
+
+def test_a_small_copy_learns_what_the_second_view_saw(scannet, tmp_path, monkeypatch):
+    monkeypatch.setattr(self_supervised, "GRID_JITTER", 0)
+    monkeypatch.setattr(self_supervised, "FIRST_PHASE", 0.9)  # rendering is most of a step's time
+    torch.manual_seed(0)
+    spec = PAPER.model_copy(update={"resolution": 8, "width": 16, "widening": 1, "voxel_m": 0.14})
+    rng, objects = np.random.default_rng(0), read_objects(scene_folders(scannet), "train", ["lamp", "table"])
+    pairs = [scannet_pair([scanned], spec, smoothed_depth, rng) for scanned in objects]
+    plan = TrainingPlan(tmp_path / "model", steps=150, rate=0.01, device="cpu")
+    weights = self_supervised.LossWeights(0.02, 0.005)
+    model = self_supervised.train_on_views(Model.untrained(spec), pair_drawer(pairs), weights, 2, plan)
+    for first, second in pairs:
+        (occupancy,) = Predictor(model, torch.device("cpu")).predict([first.observation], 10)
+        both = crops_of(Observation((first.view, second.view), None), occupancy.grid)
+        target, guess = evidence_of(both)[0, ..., Channel.MEASURED].numpy() > 0, occupancy.chance > 0.5
+        assert (target & guess).sum() > 0.9 * (target | guess).sum()
