@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -55,15 +56,15 @@ class Keyframe:
         now = DepthImage(frame.depth, frame.camera, pose, then.noise)
         if _has_moved(self.frame, frame):
             now = self._registered(now)
-        if _is_refuted(_lattice(frame, now), then) or _is_refuted(self._lattice, now):
+        if _Lattice.of(frame, now).is_refuted_by(then) or self._lattice.is_refuted_by(now):
             return None
         if frame.world_from_sensor is None:
             return frame
         return frame.posed(now.world_from_optical @ inverted(frame.sensor_from_optical))
 
     @cached_property
-    def _lattice(self) -> np.ndarray:
-        return _lattice(self.sighting.frame, self.sighting.snapshot.image)
+    def _lattice(self) -> "_Lattice":
+        return _Lattice.of(self.sighting.frame, self.sighting.snapshot.image)
 
     @cached_property
     def _landmarks(self) -> list[Surfels]:
@@ -87,22 +88,24 @@ def _has_moved(then: Frame, now: Frame) -> bool:
     return bool(np.abs(now.world_from_optical - then.world_from_optical).max() > 1e-4)
 
 
-def _lattice(frame: Frame, image: DepthImage) -> np.ndarray:
-    """The points (rows, columns, 3) of evenly spread pixels. NaN for those without depth, and on the robot."""
-    step = max(1, round(np.sqrt(frame.depth.size / LATTICE_PIXELS)))
-    rows, columns = np.ogrid[: frame.camera.height : step, : frame.camera.width : step]
-    points = image.points_at(rows, columns)
-    points[frame.depth[::step, ::step] == 0] = np.nan
-    if frame.exclusion is not None:
-        points[frame.exclusion[::step, ::step] > 0] = np.nan
-    return points
+class _Lattice(NamedTuple):
+    """Evenly spread pixels."""
 
+    is_measured: np.ndarray  # (rows, columns): False without depth, and on the robot
+    points: np.ndarray  # (n, 3) of the measured ones
 
-def _is_refuted(lattice: np.ndarray, image: DepthImage) -> bool:
-    """Whether the image sees through a patch of the lattice, or lacks much of it. Noise refutes only single points."""
-    is_measured = ~np.isnan(lattice[..., 0])
-    verdict = image.look_up(lattice.reshape(-1, 3).compress(is_measured.ravel(), axis=0), SLACK_M)
-    through = np.zeros(is_measured.shape, bool)
-    through[is_measured] = verdict.seen_through
-    patches = through[1:, 1:] & through[1:, :-1] & through[:-1, 1:] & through[:-1, :-1]
-    return bool(patches.any()) or share_of(verdict.on_surface) < 1 - 2 * MISFIT
+    @classmethod
+    def of(cls, frame: Frame, image: DepthImage) -> "_Lattice":
+        step = max(1, round(np.sqrt(frame.depth.size / LATTICE_PIXELS)))
+        is_measured = frame.depth[::step, ::step] > 0
+        if frame.exclusion is not None:
+            is_measured &= frame.exclusion[::step, ::step] == 0
+        rows, columns = np.nonzero(is_measured)
+        return cls(is_measured, image.points_at(step * rows, step * columns))
+
+    def is_refuted_by(self, image: DepthImage) -> bool:
+        """Whether the image sees through a patch of it, or lacks much of it. Noise refutes only single points."""
+        verdict, through = image.look_up(self.points, SLACK_M), np.zeros_like(self.is_measured)
+        through[self.is_measured] = verdict.seen_through
+        patches = through[1:, 1:] & through[1:, :-1] & through[:-1, 1:] & through[:-1, :-1]
+        return bool(patches.any()) or share_of(verdict.on_surface) < 1 - 2 * MISFIT

@@ -15,6 +15,7 @@ from ff_ros.completion.uncompleted import is_a_wild_guess, measured_solid
 from ff_ros.geometry.box import Box, fitted_box
 from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.runtime.stopwatch import Stopwatch
+from ff_ros.runtime.threads import in_parallel
 from ff_ros.settings import PipelineSettings
 from ff_ros.world.observation import Observation
 
@@ -101,8 +102,7 @@ class Completer:
             for key, work in works.items():
                 work.move_to(subjects[key].pose)
             stale = {key: rivals for key in works if (rivals := _new_rivals(key, works, in_sight)) is not None}
-            for key, rivals in stale.items():
-                self._finish(works[key], rivals, settings.spacing)
+            in_parallel(lambda key: self._finish(works[key], stale[key], settings.spacing), list(stale))
         self._work = works
         return {key: _posed(work, work.completion) for key, work in works.items() if work.completion}
 
@@ -114,7 +114,9 @@ class Completer:
         for steps, seed in steps_and_seeds(self._predictor, settings):
             occupancies = self._predictor.predict(observations, steps, seed, watch)
             with watch.timing("solids"):
-                draws.append([solid_of(*pair) for pair in zip(occupancies, observations, strict=True)])
+                draws.append(
+                    in_parallel(lambda pair: solid_of(*pair), list(zip(occupancies, observations, strict=True)))
+                )
         with watch.timing("solids"):
             return [
                 [measured_solid(observation)] * len(drawn) if is_a_wild_guess(drawn[0], observation) else drawn

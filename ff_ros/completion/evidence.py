@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ff_ros.completion.grid import Grid
 from ff_ros.geometry.points import at_most
-from ff_ros.geometry.transforms import apply
+from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.world.observation import Observation, View
 
 PIXELS_PER_VOXEL = 4
@@ -54,7 +54,7 @@ def crops_of(observation: Observation, grid: Grid) -> Crops:
         ground = np.append(observation.support.normal, -observation.support.offset) @ grid.world_from_index
         ground /= np.linalg.norm(ground[:3])
     count = POINTS_PER_FACE_VOXEL * grid.resolution**2
-    points = np.resize(apply(np.linalg.inv(grid.world_from_index), at_most(observation.points, count)), (count, 3))
+    points = np.resize(apply(inverted(grid.world_from_index), at_most(observation.points, count)), (count, 3))
     floats = (torch.from_numpy(array.astype(np.float32))[None] for array in (projection, ground, points))
     return Crops(torch.from_numpy(depth)[None], torch.from_numpy(mask)[None], *floats)
 
@@ -62,7 +62,7 @@ def crops_of(observation: Observation, grid: Grid) -> Crops:
 def _window(view: View, grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The part of an image that the grid covers, resampled."""
     size = PIXELS_PER_VOXEL * grid.resolution
-    optical_from_index = np.linalg.inv(view.world_from_optical) @ grid.world_from_index
+    optical_from_index = inverted(view.world_from_optical) @ grid.world_from_index
     corners = apply(optical_from_index, np.array(list(product((0, grid.resolution - 1), repeat=3))))
     rows, columns, _ = view.camera.pixels_of(corners)
     picks, window_from_image = [], np.eye(3)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ff_ros.geometry.points import at_most
-from ff_ros.geometry.transforms import apply, axes_about, rigid, turn_about_z, unit
+from ff_ros.geometry.transforms import apply, axes_about, inverted, rigid, turn_about_z, unit
 
 YAWS = np.radians(np.arange(-45, 45))
 ALONG = np.stack([np.cos(YAWS), np.sin(YAWS)], 1).astype(np.float32)
@@ -26,7 +26,7 @@ class Box:
         return Box(target_from_source @ self.pose, self.size)
 
     def contains(self, points: np.ndarray) -> np.ndarray:
-        return (np.abs(apply(np.linalg.inv(self.pose), points)) <= self.size / 2).all(-1)
+        return (np.abs(apply(inverted(self.pose), points)) <= self.size / 2).all(-1)
 
 
 def upright_box(points: np.ndarray, up: np.ndarray, previous: Box | None = None) -> Box:

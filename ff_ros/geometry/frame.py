@@ -92,7 +92,7 @@ class Frame:
         if self.color is None:
             return None
         if self.color_pixels is None:
-            return self.color[window][chosen]
+            return self.color[window].reshape(-1, 3).compress(chosen.ravel(), axis=0)
         return resampled(self.color, self.color_pixels[window][chosen])
 
     def decimated(self, step: int) -> "Frame":

@@ -6,6 +6,9 @@ import numpy as np
 
 from ff_ros.geometry.vectors import Vector, compiled, read
 
+EMPTY = 2**63 - 1  # in a hash table
+GOLDEN_HASH = 0x61C8864680B583EB  # Fibonacci hashing
+
 
 def at_most(values: np.ndarray, count: int) -> np.ndarray:
     """A well-spread, repeatable subset. Golden-ratio steps cannot fall in with an image's rows."""
@@ -49,13 +52,13 @@ def cell_key(point: Vector, side: float) -> int:
 
 @compiled
 def _first_in_each_cell(points: np.ndarray, spacing: float) -> np.ndarray:
-    seen = set()
-    first = np.zeros(len(points), np.bool_)
-    last = 0
+    """With a hash table of its own, since a set takes three times as long."""
+    bits = int(np.log2(len(points) + 1)) + 2
+    table, is_first = np.full(2**bits, EMPTY), np.zeros(len(points), np.bool_)
     for index in range(len(points)):
         key = cell_key(read(points, index, 0), spacing)
-        if (index == 0 or key != last) and key not in seen:  # neighbours in an image mostly share a cube
-            seen.add(key)
-            first[index] = True
-        last = key
-    return np.flatnonzero(first)
+        slot = (key * GOLDEN_HASH >> (64 - bits)) & (len(table) - 1)
+        while table[slot] != key and table[slot] != EMPTY:
+            slot = (slot + 1) & (len(table) - 1)
+        is_first[index], table[slot] = table[slot] == EMPTY, key
+    return np.flatnonzero(is_first)

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
+from ff_ros.geometry.vectors import compiled, cross, dot, moved, read, scaled, write
+
 
 def rigid(rotation: ArrayLike, translation: ArrayLike = (0.0, 0.0, 0.0)) -> np.ndarray:
     matrix = np.eye(4)
@@ -18,8 +20,18 @@ def shift(x: float, y: float, z: float) -> np.ndarray:
 
 
 def inverted(matrix: np.ndarray) -> np.ndarray:
-    """The inverse of a transform."""
-    return np.linalg.inv(matrix)
+    """The inverse of a transform (3 or 4, 4), which may scale and shear."""
+    return _inverted(np.ascontiguousarray(matrix, float))
+
+
+@compiled
+def _inverted(matrix: np.ndarray) -> np.ndarray:
+    rows, inverse = (read(matrix, 0, 0), read(matrix, 1, 0), read(matrix, 2, 0)), np.eye(4)
+    for axis in range(3):
+        normal = cross(rows[(axis + 1) % 3], rows[(axis + 2) % 3])
+        inverse[0, axis], inverse[1, axis], inverse[2, axis] = scaled(normal, 1 / dot(rows[axis], normal))
+    inverse[0, 3], inverse[1, 3], inverse[2, 3] = moved(inverse, -matrix[0, 3], -matrix[1, 3], -matrix[2, 3])
+    return inverse
 
 
 def is_rigid(matrix: np.ndarray) -> bool:
@@ -27,8 +39,8 @@ def is_rigid(matrix: np.ndarray) -> bool:
     if np.shape(matrix) != (4, 4) or not np.isfinite(matrix).all():
         return False
     rotation = matrix[:3, :3]
-    proper = np.allclose(rotation @ rotation.T, np.eye(3), atol=0.01) and np.linalg.det(rotation) > 0
-    return bool(proper and np.allclose(matrix[3], (0, 0, 0, 1)))
+    proper = np.abs(rotation @ rotation.T - np.eye(3)).max() <= 0.01 and np.linalg.det(rotation) > 0
+    return bool(proper and np.abs(matrix[3] - (0, 0, 0, 1)).max() < 1e-5)
 
 
 def from_xyzw(xyzw: ArrayLike, translation: ArrayLike) -> np.ndarray:
@@ -41,7 +53,17 @@ def to_xyzw(matrix: np.ndarray) -> np.ndarray:
 
 def apply(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Move points (..., 3)."""
-    return points @ matrix[:3, :3].T + matrix[:3, 3]
+    points = np.ascontiguousarray(points, float)
+    return _applied(np.ascontiguousarray(matrix, float), points.reshape(-1, 3)).reshape(points.shape)
+
+
+@compiled
+def _applied(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """NumPy takes several times as long, since it adds three numbers at a time."""
+    result = np.empty(points.shape)
+    for n in range(len(points)):
+        write(result, n, 0, moved(matrix, points[n, 0], points[n, 1], points[n, 2]))
+    return result
 
 
 def unit(vectors: ArrayLike) -> np.ndarray:
@@ -69,8 +91,8 @@ def rotation_of(vector: np.ndarray) -> np.ndarray:
     """The matrix of a turn about `vector` by its length, by Rodrigues' formula."""
     x, y, z = vector.tolist()
     angle = math.hypot(x, y, z) + 1e-12
-    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]]) / angle
-    return np.eye(3) + math.sin(angle) * cross + (1 - math.cos(angle)) * cross @ cross
+    skew = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]]) / angle
+    return np.eye(3) + math.sin(angle) * skew + (1 - math.cos(angle)) * skew @ skew
 
 
 def turn_about_z(angle: float) -> np.ndarray:

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ff_ros.geometry.imaging.visibility import DepthImage, compiled_tolerance
+from ff_ros.geometry.imaging.visibility import DepthImage, compiled_tolerance, point_at
 from ff_ros.geometry.transforms import rigid, rotation_of
 from ff_ros.geometry.vectors import Vector, compiled, cross, dot, inlined, minus, moved, read, scaled, unit
 from ff_ros.limits import LARGEST_ID
 from ff_ros.world.snapshot import SUPPORT
-from ff_ros.world.surfels import Surfels, point_at
+from ff_ros.world.surfels import Surfels
 
 ITERATIONS = 12
 SETTLED_M = 0.0005

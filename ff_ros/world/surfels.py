@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ff_ros.geometry import transforms
-from ff_ros.geometry.imaging.visibility import RAGGED_EDGE, DepthImage
+from ff_ros.geometry.imaging.visibility import RAGGED_EDGE, DepthImage, point_at
 from ff_ros.geometry.points import centroid
-from ff_ros.geometry.vectors import Vector, compiled, cross, dot, inlined, minus, moved, plus, unit, write
+from ff_ros.geometry.vectors import compiled, cross, dot, minus, moved, plus, unit, write
 
 PROBES = 300  # the surfels that stand for a mask, a view or a track
 EDGE_ON = 0.25  # a cosine
@@ -36,7 +36,7 @@ class Surfels:
         return centroid(self.points[front] if front.any() else self.points)
 
     def transformed(self, target_from_source: np.ndarray) -> "Surfels":
-        return Surfels(*_transformed(self.points, self.normals, np.ascontiguousarray(target_from_source)))
+        return Surfels(transforms.apply(target_from_source, self.points), self.normals @ target_from_source[:3, :3].T)
 
 
 NO_SURFELS = Surfels(np.zeros((0, 3)), np.zeros((0, 3)))
@@ -72,21 +72,6 @@ def labels_around(image: DepthImage, labels: np.ndarray, rows: np.ndarray, colum
 
 def is_rim(image: DepthImage, labels: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return (labels_around(image, labels, rows, columns) != labels[rows, columns]).any(0)
-
-
-@compiled
-def _transformed(points: np.ndarray, normals: np.ndarray, motion: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    new_points, new_normals, origin = np.empty(points.shape), np.empty(points.shape), moved(motion, 0.0, 0.0, 0.0)
-    for n in range(len(points)):
-        write(new_points, n, 0, moved(motion, points[n, 0], points[n, 1], points[n, 2]))
-        write(new_normals, n, 0, minus(moved(motion, normals[n, 0], normals[n, 1], normals[n, 2]), origin))
-    return new_points, new_normals
-
-
-@inlined
-def point_at(depth: np.ndarray, world_from_pixel: np.ndarray, row: int, column: int) -> Vector:
-    z = np.float64(depth[row, column])
-    return moved(world_from_pixel, column * z, row * z, z)
 
 
 @compiled

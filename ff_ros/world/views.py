@@ -6,10 +6,10 @@ import numpy as np
 from scipy import ndimage
 
 from ff_ros.geometry.frame import Frame
-from ff_ros.geometry.imaging.visibility import RAGGED_EDGE
+from ff_ros.geometry.imaging.visibility import RAGGED_EDGE, DepthImage
 from ff_ros.geometry.plane import Plane
 from ff_ros.geometry.points import at_most
-from ff_ros.geometry.transforms import apply, inverted
+from ff_ros.geometry.transforms import apply
 from ff_ros.world.leaks import FEWEST_PIXELS, without_leaks
 from ff_ros.world.observation import View
 
@@ -47,12 +47,13 @@ def _view(
     mask, depth = labels[window] == label, np.ascontiguousarray(frame.depth[window])
     rows = window[0].start + np.arange(mask.shape[0])
     columns = window[1].start + np.arange(mask.shape[1])
-    points = camera.points_at(rows[:, None], columns, depth)
+    image = DepthImage(frame.depth, camera, world_from_optical)
 
     valid = mask & (depth > 0)
     on_support = np.zeros_like(mask)
     if support is not None:
-        low = support.transformed(inverted(world_from_optical)).height(points) < SUPPORT_BAND_M
+        across, down, ahead, eye = image.heights_over(support)
+        low = (across * columns + (down * rows + ahead)[:, None]) * depth + eye < SUPPORT_BAND_M
         if np.count_nonzero(valid & ~low) > RAISED_SHARE * np.count_nonzero(valid):
             on_support = low & (depth > 0)
     kept = without_leaks(mask, depth, on_support, camera.fx)
@@ -65,16 +66,17 @@ def _view(
 
     unmeasured = np.zeros((0, 3))
     if np.count_nonzero(valid) < (1 - UNMEASURED_SHARE) * np.count_nonzero(mask):
-        down, right = np.nonzero(mask & ~valid)
-        usual_depth = np.full(len(down), np.median(depth[kept]))
-        unmeasured = at_most(camera.points_at(rows[down], columns[right], usual_depth), MOST_UNMEASURED)
+        blind_rows, blind_columns = np.nonzero(mask & ~valid)
+        usual_depth = np.full(len(blind_rows), np.median(depth[kept]))
+        unmeasured = at_most(camera.points_at(rows[blind_rows], columns[blind_columns], usual_depth), MOST_UNMEASURED)
+    kept_rows, kept_columns = np.nonzero(kept)
     return View(
         depth=frame.depth,
         labels=labels,
         label=label,
         camera=camera,
         world_from_optical=world_from_optical,
-        points=apply(world_from_optical, points.reshape(-1, 3).compress(kept.ravel(), axis=0)),
+        points=image.points_at(rows[kept_rows], columns[kept_columns]),
         colors=frame.colors_at(window, kept),
         unmeasured=apply(world_from_optical, unmeasured),
     )

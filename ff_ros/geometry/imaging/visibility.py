@@ -8,8 +8,8 @@ import numpy as np
 
 from ff_ros.geometry.camera import USUAL_NOISE_M, Camera, depth_tolerance
 from ff_ros.geometry.plane import Plane
-from ff_ros.geometry.transforms import apply, inverted
-from ff_ros.geometry.vectors import compiled, moved
+from ff_ros.geometry.transforms import inverted
+from ff_ros.geometry.vectors import Vector, compiled, inlined, moved, write
 
 RAGGED_EDGE = 1 / 500  # radians: one pixel's word is not enough, so those this far around it must agree
 
@@ -45,13 +45,14 @@ class DepthImage:
 
     @cached_property
     def world_from_pixel(self) -> np.ndarray:
-        return inverted(np.vstack([self.pixel_from_world, (0, 0, 0, 1)]))[:3]
+        return inverted(self.pixel_from_world)[:3]
 
     def transformed(self, target_from_world: np.ndarray) -> "DepthImage":
         return replace(self, world_from_optical=target_from_world @ self.world_from_optical)
 
     def points_at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return apply(self.world_from_optical, self.camera.points_at(rows, columns, self.depth[rows, columns]))
+        """(n, 3) in the world."""
+        return _points_at(self.depth, self.world_from_pixel, np.ascontiguousarray(rows), np.ascontiguousarray(columns))
 
     def heights_over(self, plane: Plane) -> np.ndarray:
         """(4,): takes a pixel's column and row, both times its depth, and its depth to its height over the plane."""
@@ -75,6 +76,20 @@ def look_up(
 
 
 compiled_tolerance: Callable = compiled(depth_tolerance)
+
+
+@inlined
+def point_at(depth: np.ndarray, world_from_pixel: np.ndarray, row: int, column: int) -> Vector:
+    z = np.float64(depth[row, column])
+    return moved(world_from_pixel, column * z, row * z, z)
+
+
+@compiled
+def _points_at(depth: np.ndarray, world_from_pixel: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    points = np.empty((len(rows), 3))
+    for n in range(len(rows)):
+        write(points, n, 0, point_at(depth, world_from_pixel, rows[n], columns[n]))
+    return points
 
 
 @compiled

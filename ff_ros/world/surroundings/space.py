@@ -64,7 +64,7 @@ class Space:
     @property
     def clutter(self) -> np.ndarray:
         """The points (n, 3) of that which are no support's: walls, bins, and things that were left out."""
-        return apply(self.pose, self._cells.points[self._owners == 0])
+        return apply(self.pose, self._cells.points.compress(self._owners == 0, axis=0))
 
     @property
     def supports(self) -> list[Support]:
@@ -121,7 +121,7 @@ class Space:
 
     def _add(self, surfels: Surfels, owner: int, rivals: np.ndarray) -> None:
         """Those that share no cube with the cells `rivals`."""
-        old = self._cells.points[rivals]
+        old = self._cells.points.compress(rivals, axis=0)
         first = thin(np.concatenate([old, surfels.points]), CELL_M)
         if len(new := first[first >= len(old)] - len(old)):
             self._cells = concatenated([self._cells, surfels[new]])
