@@ -13,6 +13,7 @@ from ff_ros.grasping.trials import FRICTION_ANGLE, Trials, try_poses
 
 SCORED = 60  # poses that hold, of which the best distinct ones are given
 LOW_M = 0.015
+WORST_SAMPLED = 0.25  # the factor on a grasp that holds on no sample. It must stay above a covered object's score
 LEVER_M, BITE_M, TIGHT_M = 0.03, 0.01, 0.004  # the lengths over which these risks change
 FINGER_SCORES = ScoreModel(
     7.87,
@@ -89,7 +90,7 @@ def _grasps_of(trials: Trials, body: Body, scene: Scene, gripper: Gripper) -> li
     is_offered = scores >= LEAST_PROBABILITY
     is_offered[is_offered] = ~scene.touches_collision_objects(poses[is_offered], gripper)
     if body.samples:
-        scores *= _fraction_held(poses, body.samples, gripper)
+        scores *= np.interp(_fraction_held(poses, body.samples, gripper), (0, 1), (WORST_SAMPLED, 1))
     if is_offered.any() and scene.is_covered(body):
         scores *= COVERED_SCORE
     return best_distinct(body.id, gripper, poses, trials.width, scores * is_offered, risks)
@@ -121,8 +122,7 @@ def _leading_corners(poses: np.ndarray, gripper: Gripper) -> np.ndarray:
 
 
 def _fraction_held(poses: np.ndarray, samples: tuple[Body, ...], gripper: Gripper) -> np.ndarray:
-    """Of all plausible shapes. The best guess is one of them, and holds."""
-    held = np.ones(len(poses))
+    held = np.zeros(len(poses))
     for sample in samples:
         held[try_poses(poses, sample, gripper, NOTHING, len(poses), planning=False).index] += 1
-    return held / (len(samples) + 1)
+    return held / len(samples)

@@ -58,9 +58,10 @@ class View:
 
     @cached_property
     def ids_at_edge(self) -> set[int]:
-        """Of the bodies that the image cuts off."""
-        edges = self.ids[:EDGE_PIXELS], self.ids[-EDGE_PIXELS:], self.ids[:, :EDGE_PIXELS], self.ids[:, -EDGE_PIXELS:]
-        return {key for edge in edges for key in np.unique(edge).tolist()}
+        """Of the bodies that the image cuts off. An edge with little depth is only the bound of a cropped cloud."""
+        edges = np.s_[:EDGE_PIXELS], np.s_[-EDGE_PIXELS:], np.s_[:, :EDGE_PIXELS], np.s_[:, -EDGE_PIXELS:]
+        cutting = (edge for edge in edges if (self.depth[edge] > 0).mean() > 0.5)
+        return {key for edge in cutting for key in np.unique(self.ids[edge]).tolist()}
 
     def background_above(self, planes: Sequence[Plane]) -> tuple[np.ndarray, Shadows]:
         """The points (n, 3) of neither a body nor the robot, and what they hide. A plane stands for its own points."""

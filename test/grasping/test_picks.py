@@ -10,6 +10,7 @@ from test_planner import HAND, TABLE, block, filmed, hand_points, standing, touc
 
 from ff_ros import GRIPPERS, Frame, InputError, SuctionCup, plan_grasps, plan_placements
 from ff_ros.geometry.box import Box
+from ff_ros.geometry.imaging.cloud_frame import frame_from_cloud
 from ff_ros.geometry.imaging.drawing import mesh_of_box
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.transforms import apply, inverted, is_rigid, shift
@@ -117,6 +118,14 @@ def test_an_arm_on_the_table_gets_no_grasp_since_it_leads_out_of_the_view_or_the
         result = labelled(pipeline, [standing((0.05, length, 0.04), 0, length / 2)], 50)
         assert reason in Picks(result, HAND, region=region).plan(result.objects[0]).why_none
     assert plan_grasps(result, HAND, pick_region=(-1, -1, 0, 1, 0.3, 1))
+
+
+def test_a_thing_that_bounds_a_cropped_cloud_does_not_lead_out_of_view(pipeline):
+    frame, _ = filmed(standing((0.05, 0.05, 0.2)), [], 30)
+    is_kept = (np.abs(apply(frame.world_from_optical, frame.points)[..., :2]) < 0.12).all(-1) & (frame.depth > 0)
+    result = pipeline.complete(frame_from_cloud(frame.points[is_kept]))
+    assert result.id_image[:2].any()
+    assert plan_grasps(result, HAND)
 
 
 def test_a_thing_that_was_seen_whole_may_be_picked_when_the_image_cuts_it_off(pipeline):
