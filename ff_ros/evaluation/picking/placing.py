@@ -101,12 +101,14 @@ def pick_and_place(
     pipeline.reset()
     survey = looking_at(np.zeros(3), SURVEY_M, elevation_deg)
     robot, progress = _Robot(cell, pipeline, survey, rng), Progress(cell)
+    looked_at: list[int] = []  # so that one object without a move does not hold up the others
     while progress.next_look():
         result = robot.go(rigid(turn_about_z(rng.uniform(-SURVEY_SWAY, SURVEY_SWAY))) @ survey)
         grasps = progress.untried(plan_in_scene(scene_by_method(result, method), gripper, pickable(result)))
-        ids = [grasp.object_id for grasp in grasps] or rng.permutation(sorted(pickable(result))).tolist()
-        if not ids or (chosen := _object_in(result, ids[0])) is None:
+        ids = [grasp.object_id for grasp in grasps] + sorted(pickable(result))  # a close look may find a grasp
+        if (chosen := _object_in(result, min(ids, key=looked_at.count, default=0))) is None:
             continue
+        looked_at.append(chosen.id)
         result, correction = robot.look_closely(chosen, elevation_deg, both_sides)
         if move := _best_move(result, chosen.id, gripper, method, progress):
             yield progress.record(move.grasp, robot.carry_out(move, correction))
