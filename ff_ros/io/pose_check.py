@@ -73,7 +73,7 @@ def _keyframes(frames: Iterable[Frame], pose_at: Callable[[float], np.ndarray]) 
 
 
 def _scores(first: _Keyframe, second: _Keyframe) -> list[float]:
-    motions = inverted(second.poses) @ first.poses
+    motions = np.linalg.inv(second.poses) @ first.poses
     return [compare(first.surfels.transformed(motion), second.snapshot, is_object=False).score for motion in motions]
 
 

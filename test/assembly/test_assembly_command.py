@@ -129,6 +129,7 @@ def test_another_tools_poses_are_never_replaced(folder, capsys):
     out = folder.parent / "out"
     (out / "vase").mkdir(parents=True)
     (out / "vase" / "poses.json").write_text("[1]")
+    (out / "vase" / "report.json").write_text("[" * 99_999)
     assert main(["assemble", str(folder), "--out", str(out)]) != 0
     assert "would overwrite" in capsys.readouterr().err and (out / "vase" / "poses.json").read_text() == "[1]"
 
