@@ -8,8 +8,8 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
+from ff_ros.completion.agreement import harmonic_mean
 from ff_ros.geometry.points import at_most
-from ff_ros.world.agreement import harmonic_mean
 
 THRESHOLD_M = 0.01
 QUERIES = 4096  # points measured from; all are measured to

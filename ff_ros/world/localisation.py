@@ -1,8 +1,6 @@
 """The camera is the first suspect: a frame is registered to all that is known before anything is said to have moved."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 
@@ -45,8 +43,7 @@ def locate(snapshot: Snapshot, sensor: Sensor, landmarks: list[Landmark], sigma:
         starts = [twisted(sigmas * sensor.lag, search.eye) for sigmas in (-2, -1, 1)] + search.shifts()
         starts.append(search.unmoved)
         starts.sort(key=lambda start: search.posterior(start, slack=search.coarse), reverse=True)
-        ends = [best, *map(search.refined, islice(search.distinct(starts), REFINED))]
-        best = max(filter(search.keeps_in_sight, ends), key=search.posterior, default=np.eye(4))
+        best = max([best, *map(search.refined, starts[:REFINED])], key=search.posterior)
     if search.posterior(best) < search.posterior(np.eye(4)) + 1:  # within the noise
         best = np.eye(4)
     twist, sigma_left = twist_of(best, search.eye), search.sigma_left(best)
@@ -117,28 +114,11 @@ class _Search:
         is_possible = squared <= SIGMAS**2 and (wander < 0 or not twist.any())
         return total - squared / 2 if is_possible or slack else -np.inf
 
-    def keeps_in_sight(self, correction: np.ndarray) -> bool:
-        """To turn away from objects that disagree would end the disagreement, and explain nothing."""
-        now, before = (
-            sum(share_of(evidence.matched) for landmark, evidence in self._evidence(pose) if landmark.is_object)
-            for pose in (correction, np.eye(4))
-        )
-        return now >= before / 2
-
     def is_jump(self, correction: np.ndarray) -> bool:
         """Whether it undoes the whole step of the reported pose, as after a jump in odometry."""
         ahead = self._ahead
         left, step = np.linalg.norm(apply(correction, ahead) - [apply(self.unmoved, ahead), ahead], axis=1)
         return bool(left < 2 * self.coarse < step < REACH_M)
-
-    def distinct(self, starts: list[np.ndarray]) -> Iterator[np.ndarray]:
-        """Starts that lie close together would be refined to one end."""
-        taken: list[np.ndarray] = []
-        for start in starts:
-            ahead = apply(start, self._ahead)
-            if all(np.linalg.norm(ahead - other) > self.coarse for other in taken):
-                taken.append(ahead)
-                yield start
 
     def refined(self, start: np.ndarray) -> np.ndarray:
         """Moving the landmarks onto the image is the inverse of moving the camera."""

@@ -10,7 +10,7 @@ from ff_ros.geometry.imaging.visibility import RAGGED_EDGE, DepthImage
 from ff_ros.geometry.plane import Plane
 from ff_ros.geometry.points import at_most
 from ff_ros.geometry.transforms import apply
-from ff_ros.world.leaks import FEWEST_PIXELS, without_leaks
+from ff_ros.segmentation.leaks import FEWEST_PIXELS, without_leaks
 from ff_ros.world.observation import View
 
 SUPPORT_BAND_M = 0.003  # a mask's pixels this close to the support are usually the support

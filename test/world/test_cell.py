@@ -11,6 +11,7 @@ from ff_ros.io.ros.outputs.obstacles import Obstacles
 from ff_ros.simulation.scene import Placed, Scene, Slab, floor_at, stand
 from ff_ros.simulation.sequences import Moment, block, can
 from ff_ros.simulation.tabletop import camera_of, film, orbit
+from ff_ros.world.tracking.motion import Motion
 
 LEVEL = np.eye(3)
 SMALL = camera_of(320, 240)
@@ -235,3 +236,34 @@ def test_a_real_mug_keeps_its_id_while_an_arm_goes_around_it(shared_data):
     results = [pipeline.update(replace(read_frame(folder), stamp=0.2 * n)) for n, folder in enumerate(folders)]
     (mug,) = results[0].objects
     assert all(mug.id in {found.id for found in result.objects} for result in results)
+
+
+def test_a_known_object_keeps_the_part_of_it_that_a_neighbour_s_mask_takes(watch):
+    def leaking(frame, numbers):
+        is_near_half = np.arange(numbers.shape[1]) > np.quantile(np.nonzero(numbers == 2)[1], 0.6)
+        return replace(frame, labels=np.where((numbers == 2) & is_near_half, 1, numbers))
+
+    pair = Moment({1: stand(can(), 0, -0.05, LEVEL), 2: stand(block(0.07, 0.1, 0.08), 0, 0.04, LEVEL)}, orbit(0))
+    (before,) = watch(pair, pose_error_m=0)
+    (after,) = watch(pair, pose_error_m=0, edit=leaking)
+    assert after.known.keys() == before.known.keys()
+    assert (after.result.labels == after.ids[2]).sum() > 0.85 * (before.result.labels == before.ids[2]).sum()
+
+
+def test_two_cameras_that_disagree_a_little_give_a_still_thing_no_speed():
+    motion = Motion(np.zeros(3), 0.05, 0.0)
+    for tick in range(1, 12):
+        motion.add(tick / 60, shift(0.012 * (tick % 2), 0, 0), str(tick % 2))
+    assert not motion.twist.any()
+
+
+def test_the_void_beyond_a_table_s_edge_is_no_unknown_region(pipeline):
+    table = [Slab((0.2, 0.3, 0.02), shift(0, 0, -0.02)), floor_at(-0.4)]
+    frame = film(Scene([stand(can(), 0, 0, LEVEL)], table), orbit(0, 0.8, 0.8), camera_of(), None)
+    edge = frame.camera.pixels_of(apply(np.linalg.inv(frame.world_from_optical), np.array([0.2, 0.2, 0])))
+    depth = frame.depth.copy()
+    depth[10 : edge[0] + 60, edge[1] - 20 : edge[1] + 20] = 0
+    (region,) = pipeline.complete(replace(frame, depth=depth)).unknown
+    assert region.contains(np.array([0.18, 0.2, 0.05]))
+    assert not region.contains(np.array([0.4, 0.25, 0.05]))
+    assert region.size[:2].max() < 0.3

@@ -36,11 +36,22 @@ def test_the_laws_hold_after_every_frame(pipelines, seed, script):
     assert len(played[-1][1].objects) >= 3
 
 
-@pytest.mark.parametrize(
-    "seed",
-    [70_005, 70_021, 60],
-    ids=["a box does not creep into its twin on top", "a blurred glimpse is no new object", "drift warps no shape"],
-)
+HARD_SCRIPTS = {
+    "a box does not creep into its twin on top": 70_005,
+    "a blurred glimpse is no new object": 70_021,
+    "drift warps no shape": 60,
+    "drift takes nothing away at the image's border": 90_187,
+    "two cameras agree again after drift": 90_018,
+    "the view that shows where a thing ends is kept": 90_003,
+    "the hand's fringe is no part of what it holds": 90_033,
+    "an arm that passes is no part of what is behind it": 90_172,
+    "a shape heals when its cover leaves": 91_035,
+    "latency is found from far off": 91_036,
+    "a long move is registered to its end": 91_068,
+}
+
+
+@pytest.mark.parametrize("seed", HARD_SCRIPTS.values(), ids=HARD_SCRIPTS)
 def test_the_laws_hold_in_hard_scripts(pipelines, seed):
     assert [breach for _, _, breaches in play(Script(seed, 5), *pipelines) for breach in breaches] == []
 

@@ -5,6 +5,7 @@ from itertools import islice
 
 import numpy as np
 
+from ff_ros.completion.agreement import harmonic_mean
 from ff_ros.completion.completer import steps_and_seeds
 from ff_ros.completion.occupancy import Occupancy
 from ff_ros.completion.predictor import Predictor
@@ -16,7 +17,6 @@ from ff_ros.geometry.points import at_most
 from ff_ros.io.datasets.scan2cad import Alignment
 from ff_ros.io.datasets.scannet import ScannedObject
 from ff_ros.settings import PipelineSettings
-from ff_ros.world.agreement import harmonic_mean
 from ff_ros.world.observation import Observation
 
 INPUT_POINTS = 8192

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ff_ros.completion.agreement import agreement, newly_measured, seen_through_share
 from ff_ros.evaluation.baselines import surfaces_by_method
 from ff_ros.evaluation.checks import Check
 from ff_ros.evaluation.tally import Means
@@ -11,7 +12,6 @@ from ff_ros.geometry.plane import Plane
 from ff_ros.geometry.points import at_most
 from ff_ros.geometry.transforms import unit
 from ff_ros.result import Result, SceneObject
-from ff_ros.world.agreement import agreement, newly_measured, seen_through_share
 from ff_ros.world.observation import View
 
 LATER_ANGLE = np.cos(np.radians(25))  # round the object, for a view to show enough that is new

@@ -5,13 +5,13 @@ from collections import defaultdict
 import numpy as np
 import torch
 
+from ff_ros.completion.agreement import agreement, newly_measured
 from ff_ros.completion.completer import Completer
 from ff_ros.completion.model.file import Model
 from ff_ros.completion.predictor import Predictor
 from ff_ros.runtime.stopwatch import Stopwatch
 from ff_ros.settings import PipelineSettings
 from ff_ros.training.completion.real_views import Pair
-from ff_ros.world.agreement import agreement, newly_measured
 
 MOST_INPUTS = 150
 

@@ -8,6 +8,7 @@ from itertools import permutations
 
 import numpy as np
 
+from ff_ros.completion.agreement import seen_through_share
 from ff_ros.completion.grid import Grid, place_grid
 from ff_ros.completion.model.spec import ModelSpec
 from ff_ros.errors import InputError
@@ -16,7 +17,6 @@ from ff_ros.geometry.points import at_most, thin
 from ff_ros.pipeline import Pipeline
 from ff_ros.runtime.stopwatch import Stopwatch
 from ff_ros.training.completion.depth_prior import DepthPrior
-from ff_ros.world.agreement import seen_through_share
 from ff_ros.world.observation import Observation, View
 
 MORE_VOXELS = 1.3  # a second view must bring the first one's voxels to this

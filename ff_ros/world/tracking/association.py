@@ -32,10 +32,8 @@ def associate(tracks: Mapping[int, Track], snapshot: Snapshot, sensor: Sensor) -
             found[key] = nearby[key]
     seekers = {key: track for key, track in tracks.items() if key not in found or _is_outgrown(key, found)}
     found |= _searched(seekers, found, snapshot, sensor)
-    for key in sorted(seekers):
-        if key in found and _was_misread(key, found):
-            found[key] = replace(found[key], label=found[key].main_label, is_rigid=False)
-        elif key not in found and (fit := _last_resort(nearby[key], found)):
+    for key in sorted(seekers.keys() - found.keys()):
+        if fit := _last_resort(nearby[key], found):
             found[key] = fit
     return found
 
@@ -124,12 +122,6 @@ def _searched(seekers: Mapping[int, Track], found: Fits, snapshot: Snapshot, sen
                 scores[row, column] = agreement(fit, part) * max(1 - fit.distance_to(expected) / reach, OVERLAP)
     pairs = zip(*linear_sum_assignment(scores, maximize=True), strict=True)
     return {keys[row]: fits[row, column] for row, column in pairs if scores[row, column] > 0}
-
-
-def _was_misread(key: int, found: Fits) -> bool:
-    """Whether all that is known of it is a glimpse at the image's border, which its whole mask now contradicts."""
-    model, segment = found[key].track.model, found[key].snapshot.segments.get(found[key].main_label)
-    return bool(segment and model.area < segment.area / 2 and model.is_cut_off and _is_outgrown(key, found))
 
 
 def _last_resort(nearby: Fit, found: Fits) -> Fit | None:

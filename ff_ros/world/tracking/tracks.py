@@ -129,9 +129,6 @@ class Tracks:
             _follow(fit, sighting.observations.get(labels[key]), sensor, most_views)
         for label, observation in sighting.observations.items():
             if label not in ids:
-                (view,) = observation.views
-                if self.known and not labels_are_ids and view.is_cut_off and _is_blurred(view, sensor):
-                    continue  # it may be a known one, and stays in the background until it can be placed
                 taken = self.recognisable.keys()
                 ids[label] = label if labels_are_ids and label not in taken else self._ids.new(taken)
                 self.known[ids[label]] = Track(_on_top_of(observation, self.known.values()), sensor)
@@ -192,7 +189,7 @@ def _follow(fit: Fit, observation: Observation | None, sensor: Sensor, most_view
         track.masked_s -= sensor.period
     if not fit.is_rigid:
         # A glimpse of an object that is otherwise hidden cannot overrule what is known of it.
-        is_gross = share_of(fit.evidence.seen_through) > 2 * MISFIT or fit.label > 0
+        is_gross = share_of(fit.evidence.seen_through) > 2 * MISFIT
         if observation and track.grip is None and (is_gross or track.doubted_s > PATIENCE_S):
             track.restart(observation, sensor)
         return
