@@ -251,19 +251,7 @@ def test_a_known_object_keeps_the_part_of_it_that_a_neighbour_s_mask_takes(watch
 
 
 def test_two_cameras_that_disagree_a_little_give_a_still_thing_no_speed():
-    motion = Motion(np.zeros(3), 0.05, 0.0)
+    motion = Motion(np.zeros(3), 0.05, 0.0, "0")
     for tick in range(1, 12):
         motion.add(tick / 60, shift(0.012 * (tick % 2), 0, 0), str(tick % 2))
     assert not motion.twist.any()
-
-
-def test_the_void_beyond_a_table_s_edge_is_no_unknown_region(pipeline):
-    table = [Slab((0.2, 0.3, 0.02), shift(0, 0, -0.02)), floor_at(-0.4)]
-    frame = film(Scene([stand(can(), 0, 0, LEVEL)], table), orbit(0, 0.8, 0.8), camera_of(), None)
-    edge = frame.camera.pixels_of(apply(np.linalg.inv(frame.world_from_optical), np.array([0.2, 0.2, 0])))
-    depth = frame.depth.copy()
-    depth[10 : edge[0] + 60, edge[1] - 20 : edge[1] + 20] = 0
-    (region,) = pipeline.complete(replace(frame, depth=depth)).unknown
-    assert region.contains(np.array([0.18, 0.2, 0.05]))
-    assert not region.contains(np.array([0.4, 0.25, 0.05]))
-    assert region.size[:2].max() < 0.3

@@ -47,6 +47,7 @@ HARD_SCRIPTS = {
     "an arm that passes is no part of what is behind it": 90_172,
     "a shape heals when its cover leaves": 91_035,
     "latency is found from far off": 91_036,
+    "a second camera's view is registered finely": 91_005,
     "a long move is registered to its end": 91_068,
 }
 

@@ -10,9 +10,7 @@ from ff_ros.geometry.imaging.visibility import DepthImage
 from ff_ros.geometry.plane import Plane
 from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.geometry.vectors import compiled
-from ff_ros.world.likelihood import MISFIT
 from ff_ros.world.snapshot import ROBOT, Snapshot
-from ff_ros.world.surroundings.planes import NEARBY_M
 
 WORKING_WIDTH = 320
 NARROWEST_M = 0.02  # narrower holes are speckle
@@ -58,11 +56,7 @@ def _holes(image: DepthImage, robot: np.ndarray, plane: Plane, max_range: float)
         if (2 * ndimage.distance_transform_edt(hole) * behind).max() < NARROWEST_M * camera.fx:
             continue
         around = ndimage.binary_dilation(hole, iterations=RIM)
-        table = on_support[window] & around
-        if not robot[window][around].any() and table.sum() > RIM_SHARE * (around & ~hole).sum():
-            if np.count_nonzero(around & (height[window] < -2) & (depth[window] > 0)) > MISFIT * table.sum():
-                # The support ends here. Something may stand at its edge, but not in the void beyond.
-                hole &= ndimage.distance_transform_edt(~table) * behind < NEARBY_M * camera.fx
+        if not robot[window][around].any() and on_support[window][around].sum() > RIM_SHARE * (around & ~hole).sum():
             down, right = np.nonzero(hole)
             foot = camera.points_at(down + window[0].start, right + window[1].start, behind[hole])
             yield apply(image.world_from_optical, foot)

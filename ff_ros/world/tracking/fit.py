@@ -91,7 +91,7 @@ class Fit:
         now, before = self.evidence, still.evidence
         if distance < noise:
             return now.is_sound and before.contradiction > 2 * MISFIT
-        if now.contradiction > max(before.contradiction, MISFIT):
+        if now.contradiction > max(before.contradiction, MISFIT) or share_of(now.sunk & ~before.sunk) > MISFIT:
             return False
         if (self.label and now.score > before.score + OVERLAP) or before.contradiction - now.contradiction > MISFIT:
             return True

@@ -10,19 +10,20 @@ from ff_ros.world.noise import PATIENCE_S, SIGMAS
 from ff_ros.world.registration import twist_of, twisted
 from ff_ros.world.sensor import USUAL_PERIOD_S
 
+MOST_POSES = 32
 CLEAR_MOVE_M = 0.02  # noise matters little over so long a move, so no older pose is needed
 
 
 class Motion:
     """`centre` and `radius` are the object's, in its own frame."""
 
-    def __init__(self, centre: np.ndarray, radius: float, clock: float) -> None:
+    def __init__(self, centre: np.ndarray, radius: float, clock: float, camera: str) -> None:
         self._centre, self._radius = centre, radius
         self.clock, self.pose = clock, np.eye(4)
         self.twist = np.zeros(6)  # a second, about the centre, in the world
         self.moved_at = -np.inf  # the last clock at which that was not zero
         # By camera, since a small disagreement between two cameras is no movement:
-        self._histories: dict[str, deque[tuple[float, np.ndarray]]] = {}  # clocks and poses
+        self._histories = {camera: deque([(clock, self.pose)], MOST_POSES)}  # clocks and poses
         self._speeds: dict[str, float] = {}
 
     def distance(self, first: np.ndarray, second: np.ndarray) -> float:
@@ -46,7 +47,7 @@ class Motion:
 
     def add(self, clock: float, pose: np.ndarray, camera: str) -> None:
         """The velocity is taken since the latest pose from which the object has clearly moved, or should have."""
-        history = self._histories.setdefault(camera, deque([(self.clock, self.pose)], 32))
+        history = self._histories.setdefault(camera, deque([(clock, pose)], MOST_POSES))
         if clock == history[-1][0] and len(history) > 1:
             history.pop()
         speed = self._speeds.get(camera, 0.0)

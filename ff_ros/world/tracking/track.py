@@ -26,7 +26,7 @@ class Track:
 
     def _begin(self, observation: Observation, sensor: Sensor) -> None:
         self.model = Model(observation)
-        self.motion = Motion(self.model.centre, self.model.radius, sensor.clock)
+        self.motion = Motion(self.model.centre, self.model.radius, sensor.clock, sensor.name)
         self.doubted_s = 0.0  # how long frames have disagreed with the model
         self._averages = {sensor.name: Average(observation.views[0])}
         self._cameras: dict[str, np.ndarray] = {}  # track_from_optical of the last view of each
