@@ -19,7 +19,8 @@ from ff_ros.result import Result, SceneObject
 from ff_ros.simulation.picking.cell import Cell, Outcome
 from ff_ros.simulation.picking.wrist import WristCamera, looking_at
 
-SURVEY_M, CLOSE_LOOK_M = 0.6, 0.25  # from the camera to the table's middle, and to the top of the chosen object
+SURVEY_M, CLOSE_LOOK_M = 0.6, 0.25  # from the camera to the table, and to the top of the chosen object
+SURVEY_AIM = np.array([-0.1, 0, 0])  # short of the table's middle, since the fingers hide the image's near edge
 SURVEY_SWAY = 0.5  # radians about the table. From one place, the fingers would always hide the same things
 CARRY_HEIGHT_M = 0.15
 PLACED_WITHIN_M = 0.005
@@ -99,7 +100,7 @@ def pick_and_place(
 ) -> Iterator[Attempt]:
     """One world lasts for the whole cell. Each object is taken away once it has been placed."""
     pipeline.reset()
-    survey = looking_at(np.zeros(3), SURVEY_M, elevation_deg)
+    survey = looking_at(SURVEY_AIM, SURVEY_M, elevation_deg)
     robot, progress = _Robot(cell, pipeline, survey, rng), Progress(cell)
     looked_at: list[int] = []  # so that one object without a move does not hold up the others
     while progress.next_look():
