@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>ff_ros</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Whole object shapes from a depth camera, and broken objects reassembled.</description>
   <maintainer email="maintainers@example.invalid">ff_ros maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -11,7 +11,7 @@ def files(folder: str, pattern: str = "*.*") -> tuple[str, list[str]]:
 
 setup(
     name="ff_ros",
-    version="0.2.0",
+    version="0.3.0",
     description="Whole object shapes from a depth camera, and broken objects reassembled, for ROS 2",
     license="Apache-2.0",
     python_requires=">=3.10",

@@ -9,7 +9,7 @@ import numpy as np
 
 from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.imaging.visibility import DepthImage
-from ff_ros.geometry.points import at_most, share_of
+from ff_ros.geometry.points import at_most, fraction_of
 from ff_ros.geometry.transforms import inverted
 from ff_ros.world.likelihood import MISFIT
 from ff_ros.world.registration import Pairing, register
@@ -105,7 +105,7 @@ class _Lattice(NamedTuple):
 
     def is_refuted_by(self, image: DepthImage) -> bool:
         """Whether the image sees through a patch of it, or lacks much of it. Noise refutes only single points."""
-        verdict, through = image.look_up(self.points, SLACK_M), np.zeros_like(self.is_measured)
-        through[self.is_measured] = verdict.seen_through
+        lookup, through = image.look_up(self.points, SLACK_M), np.zeros_like(self.is_measured)
+        through[self.is_measured] = lookup.seen_through
         patches = through[1:, 1:] & through[1:, :-1] & through[:-1, 1:] & through[:-1, :-1]
-        return bool(patches.any()) or share_of(verdict.on_surface) < 1 - 2 * MISFIT
+        return bool(patches.any()) or fraction_of(lookup.on_surface) < 1 - 2 * MISFIT

@@ -191,6 +191,7 @@ def _result(
         views={key: sighting.observations[label].views[0] for label, key in ids.items()},
         id_image=id_of_label.take(sighting.masks.labels),
         masks_stamp=sighting.masks.stamp,
+        keyframe_stamp=sighting.frame.stamp,
         prompted=frame.labels is None and bool(settings.prompt.strip()),
         left_out=sighting.left_out,
         seconds=watch.seconds,

@@ -88,6 +88,7 @@ class Result:
     views: dict[int, View] = field(repr=False)  # what this frame alone measured of each object, by id
     id_image: np.ndarray = field(repr=False)  # `labels`, at the working resolution
     masks_stamp: float  # of the image that the masks came from; a slow text model leaves it behind the frame's
+    keyframe_stamp: float  # of the last frame that was segmented and tracked. This one has shown nothing new since
     prompted: bool  # the objects were chosen by a prompt, so their scores say how well they match it
     left_out: dict[str, int]  # objects that were seen and not completed, by the setting that says so
     seconds: dict[str, float]  # by stage

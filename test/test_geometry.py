@@ -14,10 +14,10 @@ from ff_ros.geometry.imaging.cloud_frame import frame_from_cloud
 from ff_ros.geometry.imaging.visibility import look_up
 from ff_ros.geometry.mesh import mesh_of_field
 from ff_ros.geometry.neighbours import nearest_among, roughly_nearest
-from ff_ros.geometry.plane import dominant_plane, shares_between
+from ff_ros.geometry.plane import dominant_plane, fractions_between
 from ff_ros.geometry.points import thin
 from ff_ros.geometry.transform_tree import MissingTransform, TransformTree
-from ff_ros.geometry.transforms import apply, axes_about, from_xyzw, rigid, to_xyzw, turn_about_z
+from ff_ros.geometry.transforms import apply, axes_about, from_xyzw, rigid, rotation_about_z, to_xyzw
 from ff_ros.geometry.union_find import count_parts
 from ff_ros.simulation.objects.meshes import shape_of_mesh
 
@@ -76,12 +76,12 @@ def test_any_smooth_field_gives_a_closed_outward_mesh(rng):
 @given(rngs)
 def test_a_box_is_tight_and_does_not_flip(rng):
     corners = (np.indices((2, 2, 2)).reshape(3, -1).T - 0.5) * (0.2, 0.1, 0.05)
-    pose = rigid(turn_about_z(rng.uniform(-3, 3)), rng.normal(size=3))
+    pose = rigid(rotation_about_z(rng.uniform(-3, 3)), rng.normal(size=3))
     box = upright_box(apply(pose, corners), np.array([0, 0, 1.0]))
     assert np.allclose(box.size, (0.2, 0.1, 0.05), atol=0.003)
     assert np.allclose(box.pose[:3, 3], pose[:3, 3])
     for _ in range(6):
-        pose, before = pose @ rigid(turn_about_z(0.5)), box
+        pose, before = pose @ rigid(rotation_about_z(0.5)), box
         box = upright_box(apply(pose, corners), np.array([0, 0, 1.0]), before)
         assert box.pose[:3, 0] @ before.pose[:3, 0] > 0.8
 
@@ -115,9 +115,9 @@ def test_a_dense_background_does_not_show_through_a_sparse_surface(gap):
 def test_transforms_compose_and_interpolate(rng):
     tree, mount, start = TransformTree(), random_pose(rng), random_pose(rng)
     tree.add("/hand", "camera", mount, None)
-    tree.add("base", "hand", start @ rigid(turn_about_z(1), (2, 0, 0)), 10.2)
+    tree.add("base", "hand", start @ rigid(rotation_about_z(1), (2, 0, 0)), 10.2)
     tree.add("base", "hand", start, 10.0)
-    expected = start @ rigid(turn_about_z(0.25), (0.5, 0, 0)) @ mount
+    expected = start @ rigid(rotation_about_z(0.25), (0.5, 0, 0)) @ mount
     assert np.allclose(tree.lookup("base", "camera", 10.05), expected)
     assert np.allclose(tree.lookup("camera", "base", 10.05), np.linalg.inv(expected))
 
@@ -178,4 +178,4 @@ def test_the_share_of_points_near_each_plane(rng):
     points, normals, offsets = rng.normal(size=(200, 3)), random_pose(rng)[:3, :3], rng.normal(size=3)
     heights = points @ normals.T - offsets
     expected = ((heights > -0.2) & (heights < 0.5)).mean(0)
-    assert np.allclose(shares_between(normals, offsets, points, -0.2, 0.5), expected, atol=1 / 199)
+    assert np.allclose(fractions_between(normals, offsets, points, -0.2, 0.5), expected, atol=1 / 199)

@@ -6,7 +6,7 @@ import pytest
 from ff_ros import Camera, Pipeline, read_frame
 from ff_ros.evaluation.masks import score_masks
 from ff_ros.geometry.box import Box
-from ff_ros.geometry.transforms import apply, look_at, rigid, shift, turn_about_z
+from ff_ros.geometry.transforms import apply, look_at, rigid, rotation_about_z, shift
 from ff_ros.segmentation.bridging import bridges
 from ff_ros.segmentation.by_depth import patches_of
 from ff_ros.segmentation.masks import Masks
@@ -62,7 +62,7 @@ def behind_a_post(*things):
 
 @pytest.mark.parametrize("yaw", [0, 0.3, -0.6])
 def test_a_box_on_both_sides_of_a_post_is_one(yaw):
-    labels, depth = behind_a_post(stand(block(0.06, 0.25, 0.06), 0, 0, turn_about_z(yaw)))
+    labels, depth = behind_a_post(stand(block(0.06, 0.25, 0.06), 0, 0, rotation_about_z(yaw)))
     assert set(np.unique(labels)) == {0, 1, 2, 12}
     assert bridges(labels, depth) == {(2, 12)}
 
@@ -121,7 +121,7 @@ def test_a_heap_of_cubes_comes_apart(pipeline):
 
 def test_a_hand_that_reaches_in_is_an_object(pipeline, scene):
     arm = shape_of_parts(human_arm(np.random.default_rng(0)), 0.5)
-    reaching = Scene([*scene.objects, Placed(arm, rigid(turn_about_z(np.pi / 2), (0, -0.35, 0.2)))])
+    reaching = Scene([*scene.objects, Placed(arm, rigid(rotation_about_z(np.pi / 2), (0, -0.35, 0.2)))])
     frame = film(reaching, orbit(0), camera_of(), np.random.default_rng(0))
     assert (
         pipeline.complete(replace(frame, labels=None)).labels[(frame.labels == 6) & (frame.depth > 0)] > 0

@@ -10,7 +10,7 @@ from scipy.spatial import cKDTree
 from ff_ros.bench.timing import Timing
 from ff_ros.geometry.box import Box
 from ff_ros.geometry.imaging.visibility import DepthImage
-from ff_ros.geometry.points import at_most, share_of
+from ff_ros.geometry.points import at_most, fraction_of
 from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.pipeline import Pipeline
 from ff_ros.result import Result, SceneObject
@@ -89,10 +89,10 @@ class _Judge:
         obstacles |= {f"unknown {region.id}": _face(region, -0.3) for region in result.unknown}
         for name, points in obstacles.items():
             if name.startswith("unknown"):  # its box is around a hole, so only its whole foot can be refuted
-                is_empty = share_of(image.look_up(points - (0, 0, 0.04), NEAR_M).on_surface) == 1
+                is_empty = fraction_of(image.look_up(points - (0, 0, 0.04), NEAR_M).on_surface) == 1
             else:
-                is_empty = share_of(image.look_up(points, NEAR_M).seen_through) > GHOSTLY
-                is_empty |= any(share_of(link.distance(points) < NEAR_M / 3) > 0.5 for link in beat.robot)
+                is_empty = fraction_of(image.look_up(points, NEAR_M).seen_through) > GHOSTLY
+                is_empty |= any(fraction_of(link.distance(points) < NEAR_M / 3) > 0.5 for link in beat.robot)
             key = frame.sensor_name, name
             if not is_empty or (name.startswith("unknown") and self._last and name not in _unknown_names(self._last)):
                 self._empty_since.pop(key, None)
@@ -116,13 +116,13 @@ class _Judge:
         frame = beat.frame if beat.frame.sensor_name == FIRST_CAMERA else result.frame
         fresh, known = self._fresh.complete(frame), result.objects + result.hidden
         for number, wanted in _well_masked(beat, fresh).items():
-            if share_of(_held_by(known, _measured(wanted))) < 1 - GHOSTLY:
+            if fraction_of(_held_by(known, _measured(wanted))) < 1 - GHOSTLY:
                 yield f"thing {number} is in no obstacle"
         for found in known:
             points = _measured(found)
             is_real = np.any([thing.distance(points) < 2 * NEAR_M for thing in beat.things.values()], axis=0)
             in_view = beat.frame.camera.pixels_of(apply(inverted(beat.frame.world_from_optical), points))[2]
-            if share_of(~is_real & in_view & ~_held_by(fresh.objects, points)) > 1 - GHOSTLY:
+            if fraction_of(~is_real & in_view & ~_held_by(fresh.objects, points)) > 1 - GHOSTLY:
                 yield f"object {found.id} is nothing"
         for region in result.unknown:
             covered = [
@@ -147,8 +147,8 @@ class _Judge:
         for one, other in (last, result), (result, last):
             for found in one.objects:
                 points = _measured(found)
-                if share_of(_held_by(other.objects + other.hidden, points)) < 1 - GHOSTLY and any(
-                    share_of(thing.distance(points) < NEAR_M) > 0.5 for thing in beat.things.values()
+                if fraction_of(_held_by(other.objects + other.hidden, points)) < 1 - GHOSTLY and any(
+                    fraction_of(thing.distance(points) < NEAR_M) > 0.5 for thing in beat.things.values()
                 ):
                     yield f"object {found.id} depends on the camera"
         if len(last.supports) != len(result.supports):

@@ -16,7 +16,7 @@ from ff_ros.bench.picking_speed import PROMPTS
 from ff_ros.bench.timing import Timing
 from ff_ros.demo.process import node_process, spin_until
 from ff_ros.geometry.frame import Frame
-from ff_ros.geometry.points import share_of
+from ff_ros.geometry.points import fraction_of
 from ff_ros.io.ros.camera_messages import camera_messages
 from ff_ros.io.ros.outputs.topics import TOPICS
 from ff_ros.io.ros.roles import TRANSFORMS
@@ -51,8 +51,8 @@ def rate_timings(node: Node, device: str, full: bool) -> Iterator[Timing]:
         served = latencies[np.isfinite(latencies)]
         case = f"node at {RATE_HZ} Hz, {objects} objects, {'moving' if is_moving else 'still'} camera"
         figures = {
-            "% served": 100 * share_of(np.isfinite(latencies)),
-            "% within 50 ms": 100 * share_of(latencies < SOON_S),
+            "% served": 100 * fraction_of(np.isfinite(latencies)),
+            "% within 50 ms": 100 * fraction_of(latencies < SOON_S),
         }
         yield Timing(case + ", a prompt" * bool(prompt), 1000 * float(np.median(served)), figures)
 

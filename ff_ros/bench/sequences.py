@@ -22,7 +22,7 @@ from ff_ros.warm_up import warm_up
 
 Figures = dict[str, float]
 
-SEEN_SHARE = 0.002  # of the image: an object with less is not expected to be found
+SEEN_FRACTION = 0.002  # of the image: an object with less is not expected to be found
 GHOST_M = 0.03  # a shape whose middle point is farther from every true object
 SURFACE_POINTS = 20_000
 CARTON, CAN = 1, 2
@@ -53,7 +53,7 @@ def play(pipeline: Pipeline, moments: Iterator[Moment], camera: Camera, seed: in
         by_id, found = {seen.id: seen for seen in result.objects}, {}
         for number in take.objects:
             under = result.labels[take.numbers == number]
-            if len(under) > SEEN_SHARE * take.numbers.size and under.any():
+            if len(under) > SEEN_FRACTION * take.numbers.size and under.any():
                 found[number] = by_id[int(np.bincount(under[under > 0]).argmax())]
         yield Step(take, result, found)
 

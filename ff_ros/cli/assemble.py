@@ -89,6 +89,6 @@ def _folders_for(folders: list[Path], out: Path) -> list[Path]:
         common = os.path.commonpath([folder.parent for folder in inputs])
         names = [str(folder.relative_to(common)) for folder in inputs]
     outs = result_folders(names, out)
-    if clash := next((each for each in outs if each.resolve() in inputs), None):
+    if clash := next((folder for folder in outs if folder.resolve() in inputs), None):
         raise InputError(f"results in {clash} would pass for pieces on the next run; choose another --out")
     return outs

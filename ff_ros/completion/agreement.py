@@ -14,8 +14,8 @@ FEWEST_NEW_POINTS = 20
 
 @dataclass(frozen=True)
 class Agreement:
-    precision: float  # of the shape's points that the view could check, the share that it did not see through
-    recall: float  # of the surface that only the view measured, the share that the shape had
+    precision: float  # of the shape's points that the view could check, the fraction that it did not see through
+    recall: float  # of the surface that only the view measured, the fraction that the shape had
 
     @property
     def f1(self) -> float:
@@ -35,12 +35,12 @@ def newly_measured(known: np.ndarray, view: View) -> np.ndarray | None:
 
 def agreement(shape: np.ndarray, view: View, new: np.ndarray) -> Agreement:
     """`shape` is points on the surface, a few millimetres apart."""
-    verdict = view.look_up(shape)
-    refuted = int((verdict.seen_through & (verdict.gap > WITHIN_M)).sum())
-    confirmed = int(verdict.on_surface.sum())
+    lookup = view.look_up(shape)
+    refuted = int((lookup.seen_through & (lookup.gap > WITHIN_M)).sum())
+    confirmed = int(lookup.on_surface.sum())
     recall = np.isfinite(cKDTree(shape).query(new, distance_upper_bound=WITHIN_M)[0]).mean()
     return Agreement(confirmed / max(confirmed + refuted, 1), float(recall))
 
 
-def seen_through_share(points: np.ndarray, view: View) -> float:
+def seen_through_fraction(points: np.ndarray, view: View) -> float:
     return float(view.look_up(at_most(points, 400)).seen_through.mean())

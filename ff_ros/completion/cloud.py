@@ -25,7 +25,7 @@ class Cloud:
     points: np.ndarray  # (n, 3)
     normals: np.ndarray  # outward
     colors: np.ndarray  # uint8 RGB; a guessed point has the colour of a measured one near it
-    confidence: np.ndarray  # the chance that the true surface is within 5 mm; 1 where measured
+    confidence: np.ndarray  # the probability that the true surface is within 5 mm; 1 where measured
     measured: np.ndarray  # True for the sensor's own points, unmoved but with their object
 
     def transformed(self, target_from_source: np.ndarray) -> "Cloud":

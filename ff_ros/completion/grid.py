@@ -9,7 +9,7 @@ import numpy as np
 from ff_ros.completion.model.spec import ModelSpec
 from ff_ros.geometry.plane import Plane, dominant_plane
 from ff_ros.geometry.points import at_most, centroid
-from ff_ros.geometry.transforms import axes_about, rigid, turn_about_z, unit
+from ff_ros.geometry.transforms import axes_about, rigid, rotation_about_z, unit
 from ff_ros.geometry.vectors import compiled
 from ff_ros.world.observation import Observation, View
 
@@ -25,7 +25,7 @@ HIDDEN_DROP = 3.0
 # A foot is hidden if the place this far below it has something this far in front, both in observed extents.
 BELOW_FOOT = 0.08
 IN_FRONT = 0.35
-FACE_SHARE = 0.45  # of the points, for a flat face to tilt the grid
+FACE_FRACTION = 0.45  # of the points, for a flat face to tilt the grid
 FACE_TOLERANCE = 0.012  # of the object's size
 LEVEL = np.sin(np.radians(9))  # a face that is nearer to level or upright tilts nothing
 BINS = 96
@@ -124,10 +124,10 @@ def _aligned(points: np.ndarray, up: np.ndarray, away: np.ndarray) -> np.ndarray
     size = max(float(np.linalg.norm(np.ptp(axes_about(up, away).T @ points.T, axis=1))), SMALLEST_EXTENT_M)
     face, share = dominant_plane(points, FACE_TOLERANCE * size)
     rise = face.normal @ up
-    if share > FACE_SHARE and LEVEL < abs(rise) < np.sqrt(1 - LEVEL**2):
+    if share > FACE_FRACTION and LEVEL < abs(rise) < np.sqrt(1 - LEVEL**2):
         up = np.sign(rise) * face.normal if rise**2 > 0.5 else up - rise * face.normal
     axes = axes_about(up, away)
-    return axes @ turn_about_z(_sharpest_yaw((points @ axes)[:, :2] / size))
+    return axes @ rotation_about_z(_sharpest_yaw((points @ axes)[:, :2] / size))
 
 
 def _sharpest_yaw(flat: np.ndarray) -> float:

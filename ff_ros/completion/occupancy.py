@@ -1,4 +1,4 @@
-"""The network's answer for one object: each voxel's chance of being inside it."""
+"""The network's answer for one object: each voxel's probability of being inside it."""
 
 from dataclasses import dataclass
 
@@ -6,54 +6,54 @@ import numpy as np
 
 from ff_ros.completion.grid import Grid
 
-LEVEL = 0.43  # the chance at the surface: below one half, since unsure shapes come out too small
-# A grid is too small if at least so many of its border voxels have so great a chance.
+LEVEL = 0.43  # the probability at the surface: below one half, since unsure shapes come out too small
+# A grid is too small if at least so many of its border voxels have so great a probability.
 OVERFLOWS = ((3, 0.5), (12, 0.1))
 RIDGE = 0.56
-MOST_GAIN = 2.7  # so a ridge with a chance under 0.16 is still left out
-PROMINENCE = (0.1, 0.5)  # the share of a voxel's chance that is ridge, from none to all of the gain
-BULK = (0.85, 0.97)  # the highest chance within two voxels, from a thin part's to a solid's
+MOST_GAIN = 2.7  # so a ridge with a probability under 0.16 is still left out
+PROMINENCE = (0.1, 0.5)  # the fraction of a voxel's probability that is ridge, from none to all of the gain
+BULK = (0.85, 0.97)  # the highest probability within two voxels, from a thin part's to a solid's
 
 
 @dataclass(frozen=True)
 class Occupancy:
     grid: Grid
-    chance: np.ndarray  # (x, y, z)
+    probability: np.ndarray  # (x, y, z)
 
     def overflows(self) -> np.ndarray:
         """For each axis, whether the shape reaches the grid's border, or may well do."""
-        ends = np.stack([self.chance.take([0, -1], axis).ravel() for axis in range(3)])
-        return np.any([np.count_nonzero(ends > chance, axis=1) >= voxels for voxels, chance in OVERFLOWS], axis=0)
+        ends = np.stack([self.probability.take([0, -1], axis).ravel() for axis in range(3)])
+        return np.any([np.count_nonzero(ends > least, axis=1) >= voxels for voxels, least in OVERFLOWS], axis=0)
 
     def spread(self) -> float:
         """In metres: the volume in which two samples would differ, over the surface's area."""
-        inside = self.chance > LEVEL
+        inside = self.probability > LEVEL
         faces = sum(np.count_nonzero(np.diff(inside, axis=axis)) for axis in range(3))
-        differing = 2 * float(np.vdot(self.chance, 1 - self.chance))
+        differing = 2 * float(np.vdot(self.probability, 1 - self.probability))
         return self.grid.voxel * (differing + 1) / (faces + 1)
 
     def with_thin_walls(self) -> np.ndarray:
-        """The chances, with every thin part's ridge brought to one height just above the surface's level.
+        """The probabilities, with every thin part's ridge brought to one height just above the surface's level.
 
         A wall whose place is uncertain is a low, wide ridge, and would vanish. One whose place is known was trained
         to be a voxel thick, and is mostly thinner. Bulky parts stay as they are.
         """
         window = self._window(LEVEL / MOST_GAIN, margin=3)
-        chance = np.pad(self.chance[window], 1)
-        nearby_peak = _over_neighbours(chance, np.maximum)
+        probability = np.pad(self.probability[window], 1)
+        nearby_peak = _over_neighbours(probability, np.maximum)
         gain = np.minimum(RIDGE / (_over_neighbours(nearby_peak, np.add) / 27 + 1e-3), MOST_GAIN)
         # An opening five voxels wide takes ridges away, and leaves slopes and plateaus.
-        opened = _over_neighbours(_over_neighbours(chance, np.minimum), np.minimum)
+        opened = _over_neighbours(_over_neighbours(probability, np.minimum), np.minimum)
         opened = _over_neighbours(_over_neighbours(opened, np.maximum), np.maximum)
-        is_ridge = _ramp(1 - opened / (chance + 1e-3), PROMINENCE)
+        is_ridge = _ramp(1 - opened / (probability + 1e-3), PROMINENCE)
         is_bulky = _ramp(_over_neighbours(nearby_peak, np.maximum), BULK)
-        result = self.chance.copy()
+        result = self.probability.copy()
         result[window] *= (1 + (gain - 1) * is_ridge * (1 - is_bulky))[1:-1, 1:-1, 1:-1]
         return result
 
-    def _window(self, least_chance: float, margin: int) -> tuple[slice, ...]:
-        """The box around the voxels with more than that chance, or the whole grid if there are none."""
-        held = self.chance > least_chance
+    def _window(self, least_probability: float, margin: int) -> tuple[slice, ...]:
+        """The box around the voxels with more than that probability, or the whole grid if there are none."""
+        held = self.probability > least_probability
         if not held.any():
             return (slice(None),)
         layers = [np.flatnonzero(held.any(others)) for others in ((1, 2), (0, 2), (0, 1))]

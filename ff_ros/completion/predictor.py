@@ -63,8 +63,8 @@ class Predictor:
             with watch.timing("grids"):
                 crops = [crops_of(observations[index], grids[index]) for index in batch]
             with watch.timing("diffusion"):
-                chances = self._run(crops, steps, seed)
-            found |= {index: Occupancy(grids[index], chances[n].numpy()) for n, index in enumerate(batch)}
+                probabilities = self._run(crops, steps, seed)
+            found |= {index: Occupancy(grids[index], probabilities[n].numpy()) for n, index in enumerate(batch)}
         return found
 
     @torch.inference_mode()

@@ -6,7 +6,7 @@ import numpy as np
 
 from ff_ros.completion.shape import PosedShape
 from ff_ros.geometry.box import Box
-from ff_ros.geometry.points import share_of
+from ff_ros.geometry.points import fraction_of
 from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.world.likelihood import OVERLAP
 from ff_ros.world.surroundings.planes import CONTACT_M, NEARBY_M
@@ -40,7 +40,7 @@ def _foot(shape: PosedShape, up: np.ndarray) -> np.ndarray:
 def _is_under(shape: PosedShape, foot: np.ndarray, up: np.ndarray) -> bool:
     below = foot - np.linspace(0, CONTACT_M, 4)[:, None, None] * up
     inside = shape.completion.solids[0].at(apply(inverted(shape.pose), below.reshape(-1, 3))) > 0
-    return share_of(inside.reshape(4, -1).max(0)) > OVERLAP
+    return fraction_of(inside.reshape(4, -1).max(0)) > OVERLAP
 
 
 def _carries(support: Support, point: np.ndarray) -> bool:

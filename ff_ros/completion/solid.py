@@ -9,7 +9,7 @@ from scipy import ndimage
 from ff_ros.completion.occupancy import LEVEL, Occupancy
 from ff_ros.geometry.interpolation import sample_volume, trilinear
 from ff_ros.geometry.mesh import MARGIN
-from ff_ros.geometry.points import at_most, bounds, share_of
+from ff_ros.geometry.points import at_most, bounds, fraction_of
 from ff_ros.geometry.transforms import apply, inverted, rigid
 from ff_ros.geometry.union_find import count_parts
 from ff_ros.geometry.vectors import compiled, moved
@@ -24,7 +24,7 @@ PLAUSIBLE = 0.04  # ... and at less than this, it is more likely a leak in the m
 WELL_OUTSIDE = -0.25  # a cell with a lower value has no bearing on the surface
 BEAD_RADIUS = 0.9  # cells: just enough to hold one
 SEAM = 0.03  # of the field, left between two solids that meet
-ISLAND_SHARE = 0.1  # of the largest part
+ISLAND_FRACTION = 0.1  # of the largest part
 ISLAND_POINTS = 4  # of the cells around measured points
 
 
@@ -75,14 +75,14 @@ class Solid:
 
 
 def solid_of(occupancy: Occupancy, observation: Observation) -> Solid:
-    grid, chance = occupancy.grid, occupancy.with_thin_walls()
+    grid, probability = occupancy.grid, occupancy.with_thin_walls()
     measured = apply(inverted(grid.world_from_index), at_most(observation.points, 3000))
     cell = min(max(grid.voxel * grid.resolution / CELLS_PER_GRID, FINEST_M), grid.voxels.min())
     step = cell / grid.voxels  # the field's cells are cubes
-    field, low = _refined(chance, measured, step)
+    field, low = _refined(probability, measured, step)
     world_from_index, ramp = grid.world_from_index @ rigid(np.diag(step), low), 2 * grid.voxel
 
-    _add_beads(field, (_unexplained(chance, measured) - low) / step, cell / ramp)
+    _add_beads(field, (_unexplained(probability, measured) - low) / step, cell / ramp)
     for view in observation.views:
         _carve(field, view.depth, view.image.pixel_from_world @ world_from_index, ramp)
     if (support := observation.support) is not None:
@@ -94,26 +94,26 @@ def solid_of(occupancy: Occupancy, observation: Observation) -> Solid:
     return Solid(field, world_from_index, ramp, occupancy.spread(), core)
 
 
-def _refined(chance: np.ndarray, measured: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _refined(probability: np.ndarray, measured: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A field with cells of `step` (3,) voxels around the shape and the measured points, and its first cell's place."""
-    held = chance > LEVEL - 0.1
+    held = probability > LEVEL - 0.1
     low, high = bounds(measured)
     for axis, others in enumerate([(1, 2), (0, 2), (0, 1)]):
         if len(layers := np.flatnonzero(held.any(others))):
             low[axis], high[axis] = min(low[axis], layers[0]), max(high[axis], layers[-1])
-    low, high = (low - PADDING).clip(-2), (high + PADDING).clip(max=len(chance) + 1)
-    field = np.pad(chance, 1) - np.float32(LEVEL)
+    low, high = (low - PADDING).clip(-2), (high + PADDING).clip(max=len(probability) + 1)
+    field = np.pad(probability, 1) - np.float32(LEVEL)
     for axis, cells in enumerate(np.ceil((high - low) / step).astype(int).clip(2) + 1):
-        places = (low[axis] + 1 + step[axis] * np.arange(cells)).clip(0, len(chance) + 1)
-        weights = (1 - np.abs(places[:, None] - np.arange(len(chance) + 2))).clip(0).astype(np.float32)
+        places = (low[axis] + 1 + step[axis] * np.arange(cells)).clip(0, len(probability) + 1)
+        weights = (1 - np.abs(places[:, None] - np.arange(len(probability) + 2))).clip(0).astype(np.float32)
         field = np.tensordot(field, weights, (0, 1))  # linear interpolation; three turns bring the axes back
     return field, low
 
 
-def _unexplained(chance: np.ndarray, measured: np.ndarray) -> np.ndarray:
-    likely = sample_volume(chance, np.eye(4), measured)
+def _unexplained(probability: np.ndarray, measured: np.ndarray) -> np.ndarray:
+    likely = sample_volume(probability, np.eye(4), measured)
     # Where the model explains less than half of what was measured, it is the model that is wrong.
-    model_is_wrong = share_of(likely < UNEXPLAINED) > 0.5
+    model_is_wrong = fraction_of(likely < UNEXPLAINED) > 0.5
     return measured[(likely < UNEXPLAINED) & ((likely > PLAUSIBLE) | model_is_wrong)]
 
 
@@ -125,7 +125,7 @@ def _without_islands(field: np.ndarray, measured: np.ndarray) -> np.ndarray:
         sizes = np.bincount(parts[inside], minlength=count + 1)
         cells = (measured[:, None] + [(0, 0, 0), (1, 1, 1), (1, 0, 1), (0, 1, 0)]).astype(int)
         touched = parts[tuple(cells.reshape(-1, 3).clip(0, np.array(field.shape) - 1).T)]
-        stray = (np.bincount(touched, minlength=count + 1) < ISLAND_POINTS) & (sizes < ISLAND_SHARE * sizes.max())
+        stray = (np.bincount(touched, minlength=count + 1) < ISLAND_POINTS) & (sizes < ISLAND_FRACTION * sizes.max())
         if stray[1:].any():
             field[stray[parts] & inside] = -0.1
             return field > 0

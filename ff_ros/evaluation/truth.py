@@ -20,7 +20,7 @@ from ff_ros.io.files.shapes import read_mesh
 from ff_ros.result import Result, SceneObject
 
 METHODS = ("completed", "observed", "hull")
-VISIBLE_SHARE = 0.03  # of a true surface, for a frame to show it
+VISIBLE_FRACTION = 0.03  # of a true surface, for a frame to show it
 ON_TRUTH_M = 0.012  # a point this near a true surface lies on it, given the sensor's noise
 LEAST_COVER = 0.25  # of what the frame shows of it, for an object to be its match
 MISSING = {"f1_5mm": 0.0, "f1_10mm": 0.0, "missing": 1.0}
@@ -41,7 +41,7 @@ def read_truth_file(path: Path) -> dict[int, TrueObject]:
     """docs/evaluation.md has the format."""
     listed = read_json(path)
     try:
-        entries = [(path.parent / each["mesh"], str(each["frame"]), pose_of(each["pose"])) for each in listed]
+        entries = [(path.parent / entry["mesh"], str(entry["frame"]), pose_of(entry["pose"])) for entry in listed]
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} must list a mesh, a frame and a 4x4 pose for each object ({error})") from error
     if not entries:
@@ -60,9 +60,9 @@ def pair_with_truth(result: Result, truths: Mapping[int, np.ndarray], slack: flo
     for key, surface in truths.items():
         probes = at_most(surface, 1000)
         seen = look_up(probes, frame.depth, frame.camera, frame.world_from_optical, slack).on_surface
-        if seen.mean() >= VISIBLE_SHARE:
+        if seen.mean() >= VISIBLE_FRACTION:
             visible[key] = probes[seen]
-    trees = [cKDTree(at_most(each.cloud.points, 5000)) for each in result.objects]
+    trees = [cKDTree(at_most(found.cloud.points, 5000)) for found in result.objects]
     cover = [
         [np.isfinite(tree.query(seen, distance_upper_bound=ON_TRUTH_M + slack)[0]).mean() for tree in trees]
         for seen in visible.values()

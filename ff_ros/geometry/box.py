@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ff_ros.geometry.points import at_most
-from ff_ros.geometry.transforms import apply, axes_about, inverted, rigid, turn_about_z, unit
+from ff_ros.geometry.transforms import apply, axes_about, inverted, rigid, rotation_about_z, unit
 
 YAWS = np.radians(np.arange(-45, 45))
 ALONG = np.stack([np.cos(YAWS), np.sin(YAWS)], 1).astype(np.float32)
@@ -39,9 +39,9 @@ def upright_box(points: np.ndarray, up: np.ndarray, previous: Box | None = None)
     area = along * across
     best = area.argmin()
     if previous is None:
-        axes = axes @ turn_about_z(YAWS[best] + (np.pi / 2 if across[best] > along[best] else 0))
+        axes = axes @ rotation_about_z(YAWS[best] + (np.pi / 2 if across[best] > along[best] else 0))
     elif area[len(YAWS) // 2] > KEEP_YAW_WITHIN * area[best]:
-        axes = axes @ turn_about_z(YAWS[best])
+        axes = axes @ rotation_about_z(YAWS[best])
     local = axes.T @ points.T
     low, high = local.min(1), local.max(1)
     return Box(rigid(axes, axes @ (low + high) / 2), high - low)

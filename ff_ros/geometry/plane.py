@@ -48,8 +48,10 @@ def _random_triples(count: int) -> np.ndarray:
     return np.random.default_rng(0).random((3, count))
 
 
-def shares_between(normals: np.ndarray, offsets: np.ndarray, points: np.ndarray, low: float, high: float) -> np.ndarray:
-    """For each plane, the share of the points whose height over it lies between `low` and `high`."""
+def fractions_between(
+    normals: np.ndarray, offsets: np.ndarray, points: np.ndarray, low: float, high: float
+) -> np.ndarray:
+    """For each plane, the fraction of the points whose height over it lies between `low` and `high`."""
     planes = np.column_stack([normals, offsets]).astype(np.float32)
     return _counts_between(planes, points.T.astype(np.float32, "C"), np.float32(low), np.float32(high)) / len(points)
 
@@ -67,9 +69,9 @@ def _counts_between(planes: np.ndarray, columns: np.ndarray, low: np.float32, hi
 
 
 def dominant_plane(points: np.ndarray, tolerance: float, tries: int = 64) -> tuple[Plane, float]:
-    """The plane that holds most points, by RANSAC, and the share that it holds."""
+    """The plane that holds most points, by RANSAC, and the fraction that it holds."""
     normals, offsets = planes_through(points, tries)
-    shares = shares_between(normals, offsets, points, -tolerance, tolerance) * normals.any(1)
+    shares = fractions_between(normals, offsets, points, -tolerance, tolerance) * normals.any(1)
     best = shares.argmax()
     inliers = np.abs(points @ normals[best] - offsets[best]) < tolerance
     return fit_plane(points[inliers] if inliers.any() else points), float(shares[best])

@@ -22,8 +22,8 @@ def _golden_fractions(count: int) -> np.ndarray:
     return np.arange(count) * 0.6180339887498949 % 1
 
 
-def share_of(chosen: np.ndarray) -> float:
-    """Of a boolean array, the share that is True; 0 if it is empty."""
+def fraction_of(chosen: np.ndarray) -> float:
+    """Of a boolean array, the fraction that is True; 0 if it is empty."""
     return int(np.count_nonzero(chosen)) / max(chosen.size, 1)
 
 

@@ -95,7 +95,7 @@ def rotation_of(vector: np.ndarray) -> np.ndarray:
     return np.eye(3) + math.sin(angle) * skew + (1 - math.cos(angle)) * skew @ skew
 
 
-def turn_about_z(angle: float) -> np.ndarray:
+def rotation_about_z(angle: float) -> np.ndarray:
     cos, sin = np.cos(angle), np.sin(angle)
     return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
 

@@ -33,6 +33,7 @@ class Search(NamedTuple):
     situation: tuple  # a search that found nothing is repeated as soon as this changes
     object_pose: np.ndarray
     plan: Plan
+    checked: tuple[float, Plan]  # a keyframe's stamp, and those of the grasps that passed on it
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,10 @@ class Picks:
         plan = plan_on(self.scene.body(found.id), self.scene, gripper)
         for key in self.searches.keys() - {other.id for other in self.result.objects}:
             self.searches.pop(key, None)
-        self.searches[found.id] = Search(self.result.frame.stamp, self._situation(found), found.shape.pose, plan)
+        checked = self.result.keyframe_stamp, plan
+        self.searches[found.id] = Search(
+            self.result.frame.stamp, self._situation(found), found.shape.pose, plan, checked
+        )
         return plan
 
     def _recalled(self, found: SceneObject, gripper: Tool) -> Plan | None:
@@ -78,15 +82,21 @@ class Picks:
         search = self.searches.get(found.id)
         if search is None or not 0 < self.result.frame.stamp - search.stamp < SEARCH_LASTS_S:
             return None
-        if not search.plan.grasps:
-            return search.plan if search.situation == self._situation(found) else None
+        is_alike, (keyframe_stamp, plan) = search.situation == self._situation(found), search.checked
+        if not plan.grasps:
+            return plan if is_alike else None
+        if is_alike and keyframe_stamp == self.result.keyframe_stamp < self.result.frame.stamp:
+            return plan
         poses = found.shape.pose @ inverted(search.object_pose) @ [grasp.pose for grasp in search.plan.grasps]
         scene = scene_of(_near_the_hand(self.result, found, poses, gripper, self.padding), self.padding, self._view)
         grasps = grasps_at(poses, scene.body(found.id), scene, gripper)
-        return Plan(grasps) if grasps and grasps[0].score > AS_GOOD * search.plan.grasps[0].score else None
+        if not grasps or grasps[0].score <= AS_GOOD * search.plan.grasps[0].score:
+            return None
+        self.searches[found.id] = search._replace(checked=(self.result.keyframe_stamp, Plan(grasps)))
+        return Plan(grasps)
 
     def _situation(self, found: SceneObject) -> tuple:
-        return self.gripper, self.padding, found.shape_version, [other.id for other in self.result.objects]
+        return self.gripper, self.padding, [other.shape_version for other in self.result.objects]
 
     def grasps(self, object_id: int | None = None) -> list[Grasp]:
         return best_first(self.plan(found) for found in self.result.objects if object_id in (None, found.id))

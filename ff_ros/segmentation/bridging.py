@@ -16,8 +16,8 @@ ANGLES = np.linspace(0, np.pi, 16, endpoint=False)  # of the lines
 RUN_UP = (3, 8)  # the fewest and most pixels of each mask over which the surface must be straight
 IN_FRONT = 3  # in tolerances
 FEWEST_LINES = 5
-ACROSS_SHARE = 0.6  # of the lines that leave one mask behind something, and of those that enter the other
-PACKED_SHARE = 0.5  # of the lines that cross the gap
+ACROSS_FRACTION = 0.6  # of the lines that leave one mask behind something, and of those that enter the other
+PACKED_FRACTION = 0.5  # of the lines that cross the gap
 
 Line = tuple[int, int, float, float]  # its first pixel's row and column, and each step down and to the right
 
@@ -32,8 +32,8 @@ def bridges(labels: np.ndarray, depth: np.ndarray) -> set[tuple[int, int]]:
         for first, second in np.argwhere(straight >= FEWEST_LINES):
             lines = straight[first, second]
             # In a packed row, what is hidden may well be another seam.
-            is_packed = max(touching[first], touching[second]) > PACKED_SHARE * lines
-            if lines >= ACROSS_SHARE * max(leaving[first], entering[second]) and not is_packed:
+            is_packed = max(touching[first], touching[second]) > PACKED_FRACTION * lines
+            if lines >= ACROSS_FRACTION * max(leaving[first], entering[second]) and not is_packed:
                 found.add((int(min(first, second)), int(max(first, second))))
     return found
 

@@ -15,12 +15,12 @@ FEWEST_PIXELS = 12
 STEEPEST_SLOPE = 5.0  # depth for each unit across: 79 degrees
 SHARED_ERROR_M = 0.002  # of the depth's tolerance, what neighbouring pixels have in common
 SMEAR = 1 / 130  # radians: how far a mask usually slips against the depth
-CORE_SHARE = 0.2  # of a patch, lying deeper within the mask than that, for it to be no strip along the rim
-BODY_SHARE = 0.1  # of the mask, for a patch with a core to be trusted wherever it lies
-PART_SHARE = 0.015  # of the mask, for a patch with a core to be trusted near the body
-CRUMB_SHARE = 0.005  # of the mask: a smaller patch is kept only as a thin part
+CORE_FRACTION = 0.2  # of a patch, lying deeper within the mask than that, for it to be no strip along the rim
+BODY_FRACTION = 0.1  # of the mask, for a patch with a core to be trusted wherever it lies
+PART_FRACTION = 0.015  # of the mask, for a patch with a core to be trusted near the body
+CRUMB_FRACTION = 0.005  # of the mask: a smaller patch is kept only as a thin part
 THIN_PART_PIXELS = 8
-RUNS_ON_SHARE = 0.2  # of a patch's outline; a strip that leaked has about half
+RUNS_ON_FRACTION = 0.2  # of a patch's outline; a strip that leaked has about half
 NEAR_BODY = 0.6  # of the mask's length, in depth
 
 
@@ -36,17 +36,17 @@ def without_leaks(mask: np.ndarray, depth: np.ndarray, on_support: np.ndarray, f
 
     inland = ndimage.distance_transform_cdt(np.pad(mask, 1))[1:-1, 1:-1]
     rim = max(1, min(0.25 * inland.max(), SMEAR * focal))
-    has_core = np.bincount(patches[inland > rim], minlength=len(sizes)) > CORE_SHARE * sizes
+    has_core = np.bincount(patches[inland > rim], minlength=len(sizes)) > CORE_FRACTION * sizes
     share = sizes / sizes.sum()
-    is_body = (has_core & (share > BODY_SHARE)) | (sizes == sizes.max())
-    is_part = has_core & (share > PART_SHARE)
-    is_thin_part = (runs_on < RUNS_ON_SHARE) & (sizes >= THIN_PART_PIXELS)
+    is_body = (has_core & (share > BODY_FRACTION)) | (sizes == sizes.max())
+    is_part = has_core & (share > PART_FRACTION)
+    is_thin_part = (runs_on < RUNS_ON_FRACTION) & (sizes >= THIN_PART_PIXELS)
 
     body = depth[is_body[patches]]
     leeway = (is_part | is_thin_part) * NEAR_BODY * max(mask.shape) * body.mean() / focal
     middle = np.bincount(patches.ravel(), depth.ravel()) / sizes.clip(1)
     near = (middle > body.min() - leeway) & (middle < body.max() + leeway)
-    kept = is_body | (near & (is_thin_part | (share > CRUMB_SHARE)))
+    kept = is_body | (near & (is_thin_part | (share > CRUMB_FRACTION)))
     kept[0] = False
     return kept[patches]
 
@@ -55,7 +55,7 @@ def without_leaks(mask: np.ndarray, depth: np.ndarray, on_support: np.ndarray, f
 def _patches(
     valid: np.ndarray, outside: np.ndarray, depth: np.ndarray, largest_step: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The valid pixels' patches, from 1, and the share of each one's outline where it runs on into `outside`."""
+    """The valid pixels' patches, from 1, and the fraction of each one's outline where it runs on into `outside`."""
     height, width = depth.shape
     runs, parent, count = np.zeros((height, width), np.int64), np.empty(height * width + 1, np.int64), 0
     edges = np.zeros((height * width + 1, 2), np.int32)  # of each run: its outline, and where that runs on

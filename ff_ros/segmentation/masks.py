@@ -11,7 +11,7 @@ from ff_ros.geometry.vectors import compiled, inlined, moved
 from ff_ros.segmentation.patches import Patches
 
 FINEST_CARRIED = 320 * 240  # pixels: the segmenter has no more
-DEPTH_A_PIXEL = 0.002  # the share of the depth that counts as much as one pixel's distance
+DEPTH_A_PIXEL = 0.002  # the fraction of the depth that counts as much as one pixel's distance
 
 
 @dataclass(frozen=True)

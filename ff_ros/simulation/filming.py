@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from ff_ros.geometry.camera import Camera
 from ff_ros.geometry.points import at_most
-from ff_ros.geometry.transforms import apply, look_at, rigid, shift, turn_about_z
+from ff_ros.geometry.transforms import apply, look_at, rigid, rotation_about_z, shift
 from ff_ros.simulation.fixtures import furnished, shelved, toted
 from ff_ros.simulation.layouts import Meshes, is_room
 from ff_ros.simulation.objects.families import log_uniform
@@ -47,7 +47,7 @@ def camera_on(rng: Generator, scene: Scene, width: int) -> tuple[Camera, np.ndar
     elevation = rng.uniform(0.3, 1.05) if rng.random() < 0.75 else rng.uniform(0.1, np.pi / 2)
     outward = _outward(rng, elevation)
     target = (low + high) / 2 * [1, 1, 0.8] + rng.normal(0, 0.05 * size, 3)
-    pose = look_at(target + distance * outward, target) @ rigid(turn_about_z(rng.normal(0, 0.1)))
+    pose = look_at(target + distance * outward, target) @ rigid(rotation_about_z(rng.normal(0, 0.1)))
     return _centred(width, focal), pose
 
 
@@ -62,11 +62,11 @@ def any_camera(rng: Generator, scene: Scene, width: int) -> tuple[Camera, np.nda
     eye = target + distance * _outward(rng, elevation)
     eye[2] = max(eye[2], 0.04)
     roll = rng.choice([0, np.pi, rng.uniform(0, 2 * np.pi)], p=[0.65, 0.2, 0.15]) + rng.normal(0, 0.1)
-    return _centred(width, focal), look_at(eye, target) @ rigid(turn_about_z(roll))
+    return _centred(width, focal), look_at(eye, target) @ rigid(rotation_about_z(roll))
 
 
 def _outward(rng: Generator, elevation: float) -> np.ndarray:
-    return turn_about_z(rng.uniform(0, 2 * np.pi)) @ [np.cos(elevation), 0, np.sin(elevation)]
+    return rotation_about_z(rng.uniform(0, 2 * np.pi)) @ [np.cos(elevation), 0, np.sin(elevation)]
 
 
 def _centred(width: int, focal: float) -> Camera:

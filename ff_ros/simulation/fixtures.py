@@ -7,7 +7,7 @@ from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
 from ff_ros.geometry.points import at_most
-from ff_ros.geometry.transforms import apply, inverted, rigid, shift, turn_about_z
+from ff_ros.geometry.transforms import apply, inverted, rigid, rotation_about_z, shift
 from ff_ros.simulation.objects.families import log_uniform
 from ff_ros.simulation.objects.parts import ALONG, Part
 from ff_ros.simulation.objects.shapes import ShapeSource, shape_of_parts
@@ -23,7 +23,7 @@ def shelved(rng: Generator, scene: Scene, eye: np.ndarray) -> Scene:
     """The scene in one bay of a shelf that opens towards `eye`, perhaps with flat things leaning on its walls."""
     centre, _ = scene.footprint()
     away = centre - eye
-    facing = rigid(turn_about_z(np.arctan2(away[1], away[0]) + rng.normal(0, 0.25)), centre)
+    facing = rigid(rotation_about_z(np.arctan2(away[1], away[0]) + rng.normal(0, 0.25)), centre)
     (front, right, _), (back, left, top) = scene.moved(inverted(facing)).bounds()
     front, back = front - rng.uniform(0, 0.06), back + log_uniform(rng, 0.005, 0.15)
     right, left = right - log_uniform(rng, 0.01, 0.3), left + log_uniform(rng, 0.01, 0.3)
@@ -40,7 +40,7 @@ def shelved(rng: Generator, scene: Scene, eye: np.ndarray) -> Scene:
     feet = [facing @ shift(deep, 0, 0)]  # of the walls, with x pointing into each
     if rng.random() < 0.8:
         slabs += [Slab((deep, thin, 2), facing @ shift(0, n * (wide + thin), 0)) for n in range(-bays, bays + 1, 2)]
-        feet += [facing @ rigid(turn_about_z(side * np.pi / 2), (0, side * wide, 0)) for side in (-1, 1)]
+        feet += [facing @ rigid(rotation_about_z(side * np.pi / 2), (0, side * wide, 0)) for side in (-1, 1)]
     if rng.random() < 0.4:  # posts
         post = rng.uniform(0.01, 0.025)
         slabs += [Slab((post, post, 2), facing @ shift(-deep, side * (wide + thin), 0)) for side in (-1, 1)]
@@ -82,7 +82,7 @@ def toted(rng: Generator, scene: Scene, highest: float) -> Scene:
     ribs = rng.choice([0, 0, 2, 5])
     wall = rng.uniform(0.002, 0.006)
     for quarter in range(4):
-        foot = rigid(turn_about_z(quarter * np.pi / 2), centre) @ shift(inner[quarter % 2], 0, 0)
+        foot = rigid(rotation_about_z(quarter * np.pi / 2), centre) @ shift(inner[quarter % 2], 0, 0)
         leaning = foot @ rigid(Rotation.from_rotvec((0, lean, 0)).as_matrix())
         long = inner[1 - quarter % 2] + lean * height
         slabs.append(Slab((wall, long, height / 2), leaning @ shift(wall, 0, height / 2)))
@@ -118,9 +118,9 @@ def furnished(rng: Generator, scene: Scene, eye: np.ndarray, furniture: ShapeSou
     away = np.arctan2(centre[1] - eye[1], centre[0] - eye[0])
     for _ in range(rng.choice([0, 0, 1, 3])):
         shape = furniture(rng)
-        direction = turn_about_z(away + rng.uniform(-0.9, 0.9))[:, 0]
+        direction = rotation_about_z(away + rng.uniform(-0.9, 0.9))[:, 0]
         x, y, _ = centre + direction * (reach + shape.scale * rng.uniform(0.6, 2))
-        pose = stand(shape, x, y, turn_about_z(rng.uniform(0, 2 * np.pi))).world_from_shape
+        pose = stand(shape, x, y, rotation_about_z(rng.uniform(0, 2 * np.pi))).world_from_shape
         fixtures.append(Placed(shape, shift(0, 0, -height) @ pose))
     return Scene(support.objects, slabs, fixtures)
 
@@ -162,7 +162,7 @@ def _soft_seat(rng: Generator, scene: Scene, eye: np.ndarray, height: float) -> 
     fixtures = [Placed(shape_of_parts([seat], 2 * half.max()), top @ shift(0, 0, -half[2]))]
     for quarter in rng.permutation(4)[: rng.choice([0, 3, 3])]:
         side = np.array([rng.uniform(0.04, 0.1), 1.1 * half[1 - quarter % 2], rng.uniform(0.15, 0.4)])
-        pose = top @ rigid(turn_about_z(quarter * np.pi / 2)) @ shift(half[quarter % 2] + 0.8 * side[0], 0, 0)
+        pose = top @ rigid(rotation_about_z(quarter * np.pi / 2)) @ shift(half[quarter % 2] + 0.8 * side[0], 0, 0)
         if (eye - pose[:3, 3]) @ pose[:3, 0] < -side[0]:
             soft = rng.uniform(0.3, 1)
             fixtures.append(Placed(shape_of_parts([Part(side, corner=soft, edge=soft)], 2 * side.max()), pose))

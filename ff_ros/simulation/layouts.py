@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
-from ff_ros.geometry.transforms import rigid, turn_about_z
+from ff_ros.geometry.transforms import rigid, rotation_about_z
 from ff_ros.simulation.objects.families import log_uniform, weighted_index
 from ff_ros.simulation.objects.meshes import FURNITURE_M
 from ff_ros.simulation.objects.parts import FILL, Part
@@ -110,7 +110,7 @@ def _packed(rng: Generator, meshes: Meshes) -> Scene:
     for place in np.ndindex(int(rng.integers(2, 4)), int(rng.integers(1, 4))):
         if not copies or rng.random() < 0.85:
             x, y = place * pitch + rng.normal(0, gap_m / 5, 2)
-            copies.append(stand(shape, x, y, turn_about_z(rng.normal(0, 0.012)) @ rotation))
+            copies.append(stand(shape, x, y, rotation_about_z(rng.normal(0, 0.012)) @ rotation))
     return Scene(copies)
 
 

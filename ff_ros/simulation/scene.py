@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.plane import Plane
 from ff_ros.geometry.points import at_most
-from ff_ros.geometry.transforms import apply, rigid, shift, turn_about_z
+from ff_ros.geometry.transforms import apply, rigid, rotation_about_z, shift
 from ff_ros.simulation.objects.shapes import HOUSEHOLD, STEP, Shape, ShapeSource
 
 SUPPORT = Plane(np.array([0.0, 0.0, 1.0]), 0.0)
@@ -140,13 +140,13 @@ def arrange(
     for shape in shapes:
         stacked = bool(placed) and rng.random() < stacking
         yaw = rng.integers(4) * np.pi / 2 + rng.normal(0, 0.12) if squared else rng.uniform(0, 2 * np.pi)
-        rotation = turn_about_z(yaw) @ resting_rotation(rng, shape)
+        rotation = rotation_about_z(yaw) @ resting_rotation(rng, shape)
         if not squared and rng.random() < (0.55 if stacked else 0.04):
             rotation = Rotation.from_rotvec(rng.normal(0, 0.35, 3)).as_matrix() @ rotation
         pose = stand(shape, 0, 0, rotation).world_from_shape
         if placed:
             pose[:2, 3] = placed[rng.integers(len(placed))].world_from_shape[:2, 3]
-        outward = turn_about_z(rng.uniform(0, 2 * np.pi))[:, 0]
+        outward = rotation_about_z(rng.uniform(0, 2 * np.pi))[:, 0]
         pose[:3, 3] += outward * size * (rng.uniform(0, 0.5) if stacked else rng.uniform(0, 4) * gap)
         probes = at_most(shape.shell, PROBES) @ rotation.T
         for _ in range(MAP_CELLS):
@@ -167,7 +167,7 @@ def heaped(rng: Generator, shapes: list[Shape], radius: float) -> Scene:
     placed = []
     tops = HeightMap(4 * radius + 3 * max(shape.scale for shape in shapes))
     for shape in shapes:
-        rotation = turn_about_z(rng.uniform(0, 2 * np.pi)) @ resting_rotation(rng, shape)
+        rotation = rotation_about_z(rng.uniform(0, 2 * np.pi)) @ resting_rotation(rng, shape)
         pose, probes = stand(shape, 0, 0, rotation).world_from_shape, at_most(shape.shell, PROBES)
         places = [shift(x, y, 0) @ pose for x, y in rng.uniform(-radius, radius, (4, 2))]
         pose = min(places, key=lambda place: tops.lift(apply(place, probes)))
@@ -185,7 +185,7 @@ def _toppled(rng: Generator, points: np.ndarray, tops: HeightMap) -> np.ndarray:
     rotation = np.eye(3)
     height = tops.lift(offsets + above)
     for angle in TIPS:
-        axis = turn_about_z(rng.uniform(0, np.pi))[:, 0]
+        axis = rotation_about_z(rng.uniform(0, np.pi))[:, 0]
         for tip in Rotation.from_rotvec([angle * axis, -angle * axis]).as_matrix():
             if (lower := tops.lift(offsets @ (tip @ rotation).T + above)) < height:
                 rotation, height = tip @ rotation, lower

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from ff_ros.geometry.camera import Camera
 from ff_ros.geometry.frame import Frame
-from ff_ros.geometry.transforms import inverted, look_at, rigid, shift, turn_about_z, unit
+from ff_ros.geometry.transforms import inverted, look_at, rigid, rotation_about_z, shift, unit
 from ff_ros.simulation.objects.parts import ALONG, Part
 from ff_ros.simulation.objects.shapes import Shape, shape_of_parts
 from ff_ros.simulation.scene import Placed, Scene, Slab, floor_at, stand
@@ -54,7 +54,7 @@ class Script:
         shapes = [carton, carton, bowl, ball, can(rng.uniform(0.055, 0.075), rng.uniform(0.08, 0.13))]
         *places, self._free = rng.permutation(PLACES) + rng.normal(0, 0.008, (len(PLACES), 2))
         self._things = {
-            number: stand(shape, place[0], place[1], turn_about_z(rng.uniform(0, np.pi)))
+            number: stand(shape, place[0], place[1], rotation_about_z(rng.uniform(0, np.pi)))
             for number, (shape, place) in enumerate(zip(shapes, places, strict=True), 1)
         }
         self._view = rng.normal(0, 0.3), rng.uniform(0.6, 0.8), rng.uniform(0.7, 1.2)  # azimuth, range, elevation
@@ -132,7 +132,7 @@ class Script:
 
     def look_away(self) -> Iterator[Beat]:
         home = self._pose
-        aside = rigid(turn_about_z(self._rng.choice([-1.3, 1.3]))) @ rigid(home[:3, :3])
+        aside = rigid(rotation_about_z(self._rng.choice([-1.3, 1.3]))) @ rigid(home[:3, :3])
         yield from self._go(0.8, rigid(aside[:3, :3], home[:3, 3]))
         self._stamp += 60
         yield from self._wait(0.1)
@@ -151,8 +151,8 @@ class Script:
         """The base drives off and comes back, with its odometry 6 cm and a degree off."""
         home = self._pose
         yield from self._go(1.0, shift(*0.9 * unit(home[:3, 0] * (1, 1, 0))) @ home)
-        error = 0.06 * turn_about_z(self._rng.uniform(0, 2 * np.pi))[:, 0]
-        self._odometry = rigid(turn_about_z(self._rng.normal(0, 0.02)), error) @ self._odometry
+        error = 0.06 * rotation_about_z(self._rng.uniform(0, 2 * np.pi))[:, 0]
+        self._odometry = rigid(rotation_about_z(self._rng.normal(0, 0.02)), error) @ self._odometry
         self._stamp += 30
         yield from self._go(1.0, home)
 
@@ -185,7 +185,7 @@ class Script:
     def _motion_to(self, number: int, place: np.ndarray, height: float, yaw: float) -> np.ndarray:
         thing = self._things[number]
         x, y, _ = thing.world_from_shape[:3, 3]
-        return rigid(turn_about_z(yaw), (*place[:2], height)) @ shift(-x, -y, -_top_of(thing, -1))
+        return rigid(rotation_about_z(yaw), (*place[:2], height)) @ shift(-x, -y, -_top_of(thing, -1))
 
     def carry(self, with_camera: bool = False) -> Iterator[Beat]:
         number = int(self._rng.choice([number for number in (TWIN, CAN) if number in self._things]))
@@ -232,7 +232,7 @@ class Script:
         return self._visit(block(0.1, 0.1, 0.09), there, shift(0, 0, 0.3) @ there)
 
     def reach_in(self) -> Iterator[Beat]:
-        turn = rigid(turn_about_z(self._view[0] + self._rng.uniform(0.8, 2.3)))
+        turn = rigid(rotation_about_z(self._view[0] + self._rng.uniform(0.8, 2.3)))
         arm = turn @ rigid(Rotation.from_euler("y", 1.4).as_matrix(), (0.25, 0, 0.21))
         return self._visit(can(0.07, 0.5), arm, turn @ shift(0.4, 0, 0) @ inverted(turn) @ arm)
 

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from ff_ros.geometry.camera import Camera
 from ff_ros.geometry.frame import Frame
-from ff_ros.geometry.transforms import inverted, look_at, rigid, shift, turn_about_z
+from ff_ros.geometry.transforms import inverted, look_at, rigid, rotation_about_z, shift
 from ff_ros.simulation.objects.parts import Part
 from ff_ros.simulation.objects.shapes import GROCERIES, Shape, shape_of_parts
 from ff_ros.simulation.scene import Placed, Scene, stand
@@ -97,7 +97,9 @@ def pick_and_place(number: int, step_m: float = 0.06) -> Iterator[Moment]:
     path += [(place, np.pi / 2) for place in np.linspace(goal + lift, goal, 4)[1:]]
     yield from [Moment(objects, pose)] * 2
     for place, angle in path:
-        now = objects | {number: Placed(held.shape, rigid(turn_about_z(angle) @ held.world_from_shape[:3, :3], place))}
+        now = objects | {
+            number: Placed(held.shape, rigid(rotation_about_z(angle) @ held.world_from_shape[:3, :3], place))
+        }
         yield Moment(now, pose, [Placed(palm, shift(place[0], place[1], place[2] + start[2] + 0.06))])
     yield from [Moment(now, pose)] * 3
 
@@ -117,5 +119,5 @@ def coming_and_going(rng: Generator, frames: int, seconds: float = 3600) -> Iter
     for number in range(1, frames + 1):
         if number % 3 == 1 and standing.pop(place := int(rng.integers(len(places))), None) is None:
             shape = replace(GROCERIES(rng), scale=rng.uniform(0.035, 0.07))
-            standing[place] = number, stand(shape, *places[place], turn_about_z(rng.uniform(0, np.pi)))
+            standing[place] = number, stand(shape, *places[place], rotation_about_z(rng.uniform(0, np.pi)))
         yield Moment(dict(standing.values()), orbit(0, elevation=0.9), seconds=seconds / frames)

@@ -5,7 +5,7 @@ from numpy.random import Generator
 
 from ff_ros.geometry.camera import Camera
 from ff_ros.geometry.frame import Frame
-from ff_ros.geometry.transforms import look_at, turn_about_z
+from ff_ros.geometry.transforms import look_at, rotation_about_z
 from ff_ros.simulation.objects.parts import ALONG, Part, rod
 from ff_ros.simulation.objects.shapes import shape_of_parts
 from ff_ros.simulation.render import render
@@ -27,12 +27,12 @@ def tabletop() -> Scene:
         (mug, 0.12, (-0.09, -0.13), -1.3),
         ([Part((1, 1, 1), edge=1.0)], 0.07, (-0.1, 0.02), 0.0),
     ]
-    return Scene([stand(shape_of_parts(parts, size), *at, turn_about_z(yaw)) for parts, size, at, yaw in things])
+    return Scene([stand(shape_of_parts(parts, size), *at, rotation_about_z(yaw)) for parts, size, at, yaw in things])
 
 
 def orbit(azimuth: float, distance: float = 0.75, elevation: float = 0.65) -> np.ndarray:
     """world_from_optical of a camera that looks at the table's middle."""
-    eye = distance * turn_about_z(azimuth) @ [-np.cos(elevation), 0, np.sin(elevation)]
+    eye = distance * rotation_about_z(azimuth) @ [-np.cos(elevation), 0, np.sin(elevation)]
     return look_at(eye + np.array([0, 0, 0.05]), (0, 0, 0.05))
 
 

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from ff_ros.geometry.imaging.visibility import compiled_tolerance
-from ff_ros.geometry.points import share_of
+from ff_ros.geometry.points import fraction_of
 from ff_ros.geometry.vectors import compiled, dot, minus, moved, read, unit
 from ff_ros.world.snapshot import BACKGROUND, ROBOT, SUPPORT, Snapshot
 from ff_ros.world.surfels import Surfels
@@ -40,7 +40,7 @@ class Evidence:
     @cached_property
     def contradiction(self) -> float:
         """Of the surfels that could be checked, the fraction that was seen through."""
-        return share_of(self.seen_through[self.seen_through | self.matched])
+        return fraction_of(self.seen_through[self.seen_through | self.matched])
 
     @cached_property
     def is_sound(self) -> bool:
@@ -49,7 +49,7 @@ class Evidence:
     @property
     def is_by_robot(self) -> bool:
         """Whether the robot covers some of it, and so may be holding it."""
-        return share_of(self.labels == ROBOT) > OVERLAP / 2
+        return fraction_of(self.labels == ROBOT) > OVERLAP / 2
 
     @cached_property
     def main_label(self) -> int:
@@ -60,19 +60,17 @@ class Evidence:
 def compare(surfels: Surfels, snapshot: Snapshot, slack: float = 0.0, is_object: bool = True) -> Evidence:
     """`surfels` are in the world, give or take `slack` metres. The support is no match for an object."""
     image = snapshot.image
-    verdict = image.look_up(surfels.points, slack)
-    labels = np.where(verdict.in_view, snapshot.labels[verdict.pixels], BACKGROUND)
+    lookup = image.look_up(surfels.points, slack)
+    labels = np.where(lookup.in_view, snapshot.labels[lookup.pixels], BACKGROUND)
     lens = image.pixel_from_world, image.world_from_pixel, float(image.noise), float(slack)
-    flags, closeness = _judged(
-        surfels.points, surfels.normals, verdict.gap, verdict.on_surface, labels, lens, is_object
-    )
-    (matched, facing, bare, sunk, on_robot), through = flags, np.count_nonzero(verdict.seen_through)
+    flags, closeness = _judged(surfels.points, surfels.normals, lookup.gap, lookup.on_surface, labels, lens, is_object)
+    (matched, facing, bare, sunk, on_robot), through = flags, np.count_nonzero(lookup.seen_through)
     count = float(len(surfels))
     if not is_object:  # the background is everywhere, so how much of it is unseen says nothing, unless it hides itself
-        through += np.count_nonzero((labels == BACKGROUND) & ~matched & (verdict.gap < 0) & (verdict.gap > -BURIED_M))
+        through += np.count_nonzero((labels == BACKGROUND) & ~matched & (lookup.gap < 0) & (lookup.gap > -BURIED_M))
         count = max(float(np.count_nonzero(matched) + through), OVERLAP * count)
     score = float(closeness - THROUGH_COST * through) / max(count, 1)
-    return Evidence(verdict.in_view, verdict.seen_through, matched, facing, bare, sunk, on_robot, labels, score)
+    return Evidence(lookup.in_view, lookup.seen_through, matched, facing, bare, sunk, on_robot, labels, score)
 
 
 @compiled

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ff_ros.geometry.points import at_most, share_of
+from ff_ros.geometry.points import at_most, fraction_of
 from ff_ros.geometry.transforms import apply, inverted, shift
 from ff_ros.world.likelihood import OVERLAP, Evidence, compare
 from ff_ros.world.noise import REACH_M, SIGMAS
@@ -139,7 +139,7 @@ class _Search:
         """Whether the background matches, no object is contradicted, and each mask shows one."""
         shown = set()
         for landmark, evidence in self._evidence(correction):
-            if not evidence.is_sound and (share_of(evidence.seen_through) > OVERLAP or not landmark.is_object):
+            if not evidence.is_sound and (fraction_of(evidence.seen_through) > OVERLAP or not landmark.is_object):
                 return False
             shown.add(evidence.main_label)
         return self._snapshot.segments.keys() <= shown

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ff_ros.geometry.camera import USUAL_NOISE_M, Camera
-from ff_ros.geometry.imaging.visibility import DepthImage, Verdict
+from ff_ros.geometry.imaging.visibility import DepthImage, Lookup
 from ff_ros.geometry.plane import Plane
 from ff_ros.geometry.points import at_most, centroid
 from ff_ros.geometry.transforms import apply
@@ -67,11 +67,11 @@ class View:
     def image(self) -> DepthImage:
         return DepthImage(self.depth, self.camera, self.world_from_optical, self.noise)
 
-    def look_up(self, points: np.ndarray, slack: float = 0.0) -> Verdict:
+    def look_up(self, points: np.ndarray, slack: float = 0.0) -> Lookup:
         return self.image.look_up(points, slack)
 
-    def in_mask(self, verdict: Verdict) -> np.ndarray:
-        return verdict.in_view & (self.labels[verdict.pixels] == self.label)
+    def in_mask(self, lookup: Lookup) -> np.ndarray:
+        return lookup.in_view & (self.labels[lookup.pixels] == self.label)
 
     def keeping(self, chosen: np.ndarray) -> "View":
         """With only these of its points."""

@@ -14,8 +14,8 @@ from ff_ros.segmentation.leaks import FEWEST_PIXELS, without_leaks
 from ff_ros.world.observation import View
 
 SUPPORT_BAND_M = 0.003  # a mask's pixels this close to the support are usually the support
-RAISED_SHARE = 0.4  # of a mask; with less above that band, the object is itself that flat
-UNMEASURED_SHARE = 0.15  # of a mask; less without depth is only its ragged edge
+RAISED_FRACTION = 0.4  # of a mask; with less above that band, the object is itself that flat
+UNMEASURED_FRACTION = 0.15  # of a mask; less without depth is only its ragged edge
 MOST_UNMEASURED = 300
 
 
@@ -54,7 +54,7 @@ def _view(
     if support is not None:
         across, down, ahead, eye = image.heights_over(support)
         low = (across * columns + (down * rows + ahead)[:, None]) * depth + eye < SUPPORT_BAND_M
-        if np.count_nonzero(valid & ~low) > RAISED_SHARE * np.count_nonzero(valid):
+        if np.count_nonzero(valid & ~low) > RAISED_FRACTION * np.count_nonzero(valid):
             on_support = low & (depth > 0)
     kept = without_leaks(mask, depth, on_support, camera.fx)
     if measured is not None:
@@ -65,7 +65,7 @@ def _view(
         return None
 
     unmeasured = np.zeros((0, 3))
-    if np.count_nonzero(valid) < (1 - UNMEASURED_SHARE) * np.count_nonzero(mask):
+    if np.count_nonzero(valid) < (1 - UNMEASURED_FRACTION) * np.count_nonzero(mask):
         blind_rows, blind_columns = np.nonzero(mask & ~valid)
         usual_depth = np.full(len(blind_rows), np.median(depth[kept]))
         unmeasured = at_most(camera.points_at(rows[blind_rows], columns[blind_columns], usual_depth), MOST_UNMEASURED)

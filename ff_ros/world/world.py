@@ -7,7 +7,7 @@ import numpy as np
 
 from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.imaging.visibility import DepthImage
-from ff_ros.geometry.points import centroid, share_of
+from ff_ros.geometry.points import centroid, fraction_of
 from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.segmentation.masks import Masks
 from ff_ros.settings import PipelineSettings
@@ -95,7 +95,7 @@ class World:
             return snapshot
         motion = inverted(sensor.bias)
         noise = np.maximum(snapshot.image.tolerance_at(seen) / 2, sensor.blur(centroid(seen)) * self._is_posed)
-        if share_of(np.linalg.norm(apply(motion, seen) - seen, axis=1) > noise) < 0.5:
+        if fraction_of(np.linalg.norm(apply(motion, seen) - seen, axis=1) > noise) < 0.5:
             return snapshot
         self.tracks.shift(motion, None if self._is_posed else sensor)
         self.space.pose = motion @ self.space.pose

@@ -14,7 +14,7 @@ from ff_ros.assembly.change import have_changed
 from ff_ros.cli.main import main
 from ff_ros.evaluation.assembly import score_poses
 from ff_ros.geometry.mesh import mesh_of_field
-from ff_ros.geometry.transforms import apply, rigid, turn_about_z
+from ff_ros.geometry.transforms import apply, rigid, rotation_about_z
 from ff_ros.io.files.shapes import read_shape, write_ply
 from ff_ros.io.ros.clouds import table_of
 from ff_ros.simulation.fractures.scans import broken_object, pose_error
@@ -142,7 +142,7 @@ def egg():
     first = x + 0.3 + 0.07 * np.sin(7 * y + 1) * np.cos(5 * z) + 0.05 * np.sin(11 * z + 3 * y)
     second = x - 0.25 + 0.2 * y + 0.07 * np.sin(9 * z) * np.cos(6 * y + 2)
     fields = [np.minimum(solid, -first), np.minimum.reduce([solid, first, -second]), np.minimum(solid, second)]
-    motions = [rigid(turn_about_z(2.0 * index), (90 * index, 0, 0)) for index in range(3)]
+    motions = [rigid(rotation_about_z(2.0 * index), (90 * index, 0, 0)) for index in range(3)]
     meshes = [mesh_of_field(20 * field).transformed(motion) for field, motion in zip(fields, motions, strict=True)]
     return [trimesh.Trimesh(mesh.vertices, mesh.faces, process=False) for mesh in meshes], motions
 
@@ -221,5 +221,5 @@ def test_fresh_samples_are_no_change_but_a_shift_a_turn_or_a_newcomer_is(puzzle)
 
     assert not changed(Fragment("1", points[1::2]))
     assert changed(Fragment("1", points + np.array([0.06, 0, 0])))
-    assert changed(Fragment("1", points @ turn_about_z(1.0)))
+    assert changed(Fragment("1", points @ rotation_about_z(1.0)))
     assert changed(before[0], Fragment("2", points))

@@ -16,7 +16,7 @@ from ff_ros.assembly.fit.bodies import posed
 from ff_ros.assembly.models import read_denoiser
 from ff_ros.assembly.search import matching
 from ff_ros.evaluation.assembly import denoised_poses, fragments_of, score_assembly, score_poses
-from ff_ros.geometry.transforms import rigid, turn_about_z
+from ff_ros.geometry.transforms import rigid, rotation_about_z
 from ff_ros.simulation.fractures.scans import Scanner, broken_object
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -47,7 +47,7 @@ def test_a_map_does_not_change_when_its_piece_is_moved_or_scaled(outlines):
 
 def test_turning_a_token_only_shifts_its_scores_round_and_mating_is_mutual(assembler, outlines):
     tokens, encoder = tokens_of(outlines[0], reach_of(outlines[0]), 5), assembler.denoiser.encoder
-    turned = (tokens.frames @ rigid(turn_about_z(2 * np.pi * 3 / SECTORS))).astype(np.float32)
+    turned = (tokens.frames @ rigid(rotation_about_z(2 * np.pi * 3 / SECTORS))).astype(np.float32)
     first, second = (describe(encoder, each).descriptors for each in (tokens, tokens._replace(frames=turned)))
     scores = mating_scores(first, first)
     torch.testing.assert_close(mating_scores(first, second), scores.roll(-3, 2), atol=0.02, rtol=0)

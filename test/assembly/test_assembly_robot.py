@@ -11,7 +11,7 @@ from ff_ros.assembly.robot.site import UP, set_down, steadiest_up
 from ff_ros.assembly.robot.workbench import Workbench
 from ff_ros.assembly.settings import AssemblyNodeSettings
 from ff_ros.geometry.plane import Plane
-from ff_ros.geometry.transforms import apply, rigid, rotation_of, shift, turn_about_z
+from ff_ros.geometry.transforms import apply, rigid, rotation_about_z, rotation_of, shift
 from ff_ros.grasping import GRIPPERS
 from ff_ros.nodes.assembly.grasps import Hold, StepGrasps
 from ff_ros.simulation.fractures.scans import broken_object
@@ -92,15 +92,15 @@ def test_goals_follow_pieces_that_are_nudged_carried_turned_over_or_renumbered(c
     cell.place(1)
     base, second, _ = (step.name for step in cell.look().steps)
     for name, rotation, translation in [
-        (base, turn_about_z(0.1), (0.0045, 0, 0)),
-        (base, turn_about_z(0.5), (0, 0.1, 0)),
-        (second, turn_about_z(0.3), (0, 0.03, 0.1)),
+        (base, rotation_about_z(0.1), (0.0045, 0, 0)),
+        (base, rotation_about_z(0.5), (0, 0.1, 0)),
+        (second, rotation_about_z(0.3), (0, 0.03, 0.1)),
         (second, rotation_of(np.array([3.0, 0, 0])), (0, 0, 0)),
     ]:
         cell.move(name, rotation, translation)
         assert cell.look().done == {base} and cell.error() < 0.002
         np.testing.assert_allclose(cell.at_goal(base), cell.poses[base], atol=1e-9)
-    cell.move("0", turn_about_z(2), (0, 0, 0))
+    cell.move("0", rotation_about_z(2), (0, 0, 0))
     status = cell.look({"7": "0", "2": "1", "1": "2"})
     assert [piece.seen_as for piece in status.pieces.values()] == ["7", "2", "1"]
     assert cell.error() < 0.002 and cell.solves == 1

@@ -15,7 +15,7 @@ from ff_ros.evaluation.metrics import recall
 from ff_ros.geometry.imaging.flying_pixels import without_flying_pixels
 from ff_ros.geometry.imaging.gaps import without_gaps
 from ff_ros.geometry.mesh import Mesh
-from ff_ros.geometry.transforms import look_at, shift, turn_about_z
+from ff_ros.geometry.transforms import look_at, rotation_about_z, shift
 from ff_ros.grasping import Picks
 from ff_ros.simulation.objects.meshes import shape_of_mesh
 from ff_ros.simulation.objects.parts import ALONG, Part, rod
@@ -39,7 +39,7 @@ def test_packed_cartons_keep_their_width(pipeline, gap):
 
 
 def test_a_box_seen_from_straight_above_reaches_the_table(pipeline):
-    box = Scene([stand(block(0.16, 0.2, 0.1), 0, 0, turn_about_z(0.3))])
+    box = Scene([stand(block(0.16, 0.2, 0.1), 0, 0, rotation_about_z(0.3))])
     (found,) = pipeline.complete(
         depth_only(frame := film(box, look_at((0, 0, 0.8), (0, 0, 0)), camera_of(), None))
     ).objects
@@ -48,7 +48,7 @@ def test_a_box_seen_from_straight_above_reaches_the_table(pipeline):
 
 def test_a_leaning_box_gets_a_leaning_pose(pipeline):
     lean = Rotation.from_euler("y", 34, degrees=True).as_matrix()
-    leaning = stand(block(0.15, 0.1, 0.039), 0, 0, turn_about_z(2.6) @ lean)
+    leaning = stand(block(0.15, 0.1, 0.039), 0, 0, rotation_about_z(2.6) @ lean)
     (found,) = pipeline.complete(film(Scene([leaning]), orbit(0), camera_of(), None)).objects
     assert np.allclose(found.box.size, (0.15, 0.1, 0.039), atol=0.015)
     assert found.box.pose[:3, 2] @ leaning.world_from_shape[:3, 2] > np.cos(np.radians(6))
@@ -71,7 +71,7 @@ def test_a_bowl_with_depth_on_a_third_of_its_mask_is_a_bowl(pipeline):
 
 def test_thin_legs_are_kept_and_a_leak_is_not():
     legs = [rod((x, y, 0), (x, y, -1.4), 0.03) for x in (-0.8, 0.8) for y in (-0.8, 0.8)]
-    table = stand(shape_of_parts([Part((1, 1, 0.05), corner=0.05), *legs], 0.25), 0, 0, turn_about_z(0.5))
+    table = stand(shape_of_parts([Part((1, 1, 0.05), corner=0.05), *legs], 0.25), 0, 0, rotation_about_z(0.5))
     frame = film(Scene([table]), orbit(0, 1.3, 0.35), camera_of(), None)
     (exact,) = views_of(frame, frame.labels, lambda _: None).values()
     assert len(exact.points) > 0.95 * np.count_nonzero(frame.labels)
@@ -82,7 +82,7 @@ def test_thin_legs_are_kept_and_a_leak_is_not():
 
 @pytest.mark.parametrize("yaw", [0, 0.2, 0.5])
 def test_a_box_that_shows_on_both_sides_of_a_post_is_completed_whole(pipeline, yaw):
-    box = stand(block(0.08, 0.2, 0.08), 0, 0, turn_about_z(yaw))
+    box = stand(block(0.08, 0.2, 0.08), 0, 0, rotation_about_z(yaw))
     scene = Scene([box, stand(block(0.04, 0.05, 0.25), -0.1, 0, LEVEL)])
     frame = film(scene, orbit(0), camera_of(), np.random.default_rng(0))
     found = pipeline.complete(replace(frame, labels=None)).objects
@@ -128,7 +128,7 @@ def test_what_is_left_out_is_counted_and_an_empty_result_says_why(frame):
 
 
 def test_flying_pixels_are_not_published_and_do_not_enlarge_shapes(pipeline):
-    box = stand(block(0.1, 0.05, 0.1), 0, 0, turn_about_z(0.4))
+    box = stand(block(0.1, 0.05, 0.1), 0, 0, rotation_about_z(0.4))
     frame = film(Scene([box]), orbit(0), camera_of(), None)
     (found,) = pipeline.complete(replace(frame, depth=around(frame.depth, np.add) / 9, labels=None)).objects
     assert box.distance(found.cloud.points[found.cloud.measured]).max() < 0.006

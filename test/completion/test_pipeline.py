@@ -19,7 +19,7 @@ from ff_ros.completion.model.presets import PRESETS
 from ff_ros.completion.predictor import Predictor
 from ff_ros.evaluation.metrics import chamfer, f1
 from ff_ros.geometry.imaging.visibility import look_up
-from ff_ros.geometry.transforms import apply, look_at, rigid, turn_about_z
+from ff_ros.geometry.transforms import apply, look_at, rigid, rotation_about_z
 from ff_ros.io.files.frames import frame_folders, read_truth
 from ff_ros.runtime.stopwatch import Stopwatch
 from ff_ros.simulation.objects.meshes import shape_of_mesh
@@ -56,8 +56,8 @@ def test_meshes_are_closed_above_the_table_and_out_of_seen_space(result, frame):
     for found in result.objects:
         assert trimesh.Trimesh(found.mesh.vertices, found.mesh.faces).is_volume
         assert result.support.height(np.concatenate([found.mesh.vertices, found.cloud.points])).min() > -1e-5
-        verdict = look_up(surface(found.mesh), minimum_filter(frame.depth, 7), frame.camera, frame.world_from_optical)
-        assert (verdict.gap > 0.005).mean() < 0.002
+        lookup = look_up(surface(found.mesh), minimum_filter(frame.depth, 7), frame.camera, frame.world_from_optical)
+        assert (lookup.gap > 0.005).mean() < 0.002
 
 
 def test_clouds_are_even_face_outward_and_tell_measurements_from_guesses(result, frame, scene):
@@ -75,7 +75,7 @@ def test_clouds_are_even_face_outward_and_tell_measurements_from_guesses(result,
 
 
 def test_a_five_centimetre_cube_is_five_centimetres(pipeline):
-    cube = Scene([stand(block((1, 1, 1), 0.05), 0, 0, turn_about_z(0.6))])
+    cube = Scene([stand(block((1, 1, 1), 0.05), 0, 0, rotation_about_z(0.6))])
     (found,) = pipeline.complete(replace(film(cube, orbit(0, 0.5), camera_of(), None), labels=None)).objects
     assert np.allclose(found.box.size, 0.05, atol=0.004)
     assert np.allclose(found.box.pose[:3, 3], (0, 0, 0.025), atol=0.002)
@@ -154,8 +154,8 @@ def test_results_move_rigidly_with_the_world(pipeline, frame, result):
 
 def test_samples_differ_follow_the_seed_and_ignore_their_batch(observations):
     predictor = Predictor(Model.read(weights_path("", CPU)), CPU)
-    alone, other_seed = (predictor.predict(observations[:1], 4, seed)[0].chance for seed in (1, 2))
-    assert np.allclose(predictor.predict(observations[::-1], 4, 1)[-1].chance, alone, atol=0.01)
+    alone, other_seed = (predictor.predict(observations[:1], 4, seed)[0].probability for seed in (1, 2))
+    assert np.allclose(predictor.predict(observations[::-1], 4, 1)[-1].probability, alone, atol=0.01)
     assert np.abs(alone - other_seed).max() > 0.1
 
 
@@ -199,7 +199,7 @@ def test_cuda_graphs_agree_with_the_cpu(observations, steps):
     on_cpu, on_gpu = (Predictor(Model.read(weights_path("", CPU)), torch.device(name)) for name in ("cpu", "cuda"))
     for batch in (observations, observations[::-1], observations[:1]):
         for here, there in zip(on_cpu.predict(batch, steps), on_gpu.predict(batch, steps), strict=True):
-            assert np.abs(here.chance - there.chance).mean() < 0.002
+            assert np.abs(here.probability - there.probability).mean() < 0.002
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from ff_ros.geometry.imaging.drawing import grid_mesh, joined, mesh_of_box
 from ff_ros.geometry.imaging.raster import rasterise
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.plane import Plane
-from ff_ros.geometry.transforms import apply, is_rigid, rigid, turn_about_z
+from ff_ros.geometry.transforms import apply, is_rigid, rigid, rotation_about_z
 from ff_ros.geometry.vectors import read_rigid
 from ff_ros.grasping import gripper_of
 from ff_ros.grasping.body import body_of_mesh, doubting_the_unseen
@@ -137,7 +137,7 @@ def test_fingers_hold_a_rod_of_any_thickness_across_its_middle_and_not_above_it(
 
 def test_between_two_walls_the_hand_turns_within_the_friction_cone():
     hand, walls = GRIPPERS["franka_hand"], [standing((0.5, 0.01, 0.1), 0, y) for y in (-0.055, 0.055)]
-    cube = mesh_of_box(Box(rigid(turn_about_z(np.radians(15)), (0, 0, 0.015)), np.full(3, 0.03)))
+    cube = mesh_of_box(Box(rigid(rotation_about_z(np.radians(15)), (0, 0, 0.015)), np.full(3, 0.03)))
     grasps = plan([body_of_mesh(1, cube)], walls, hand)
     assert grasps and not any(touches(grasps, wall, hand) for wall in walls)
     assert abs(grasps[0].pose[1, 1]) < np.sin(np.radians(10))

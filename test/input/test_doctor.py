@@ -7,7 +7,7 @@ import pytest
 from helpers import header
 
 from ff_ros.cli.main import main
-from ff_ros.geometry.transforms import rigid, rotation_of, turn_about_z
+from ff_ros.geometry.transforms import rigid, rotation_about_z, rotation_of
 from ff_ros.io.bags.bag import bag_messages
 from ff_ros.io.bags.writer import writing_bag
 from ff_ros.io.ros.camera_messages import camera_messages
@@ -91,7 +91,7 @@ def test_a_live_camera_is_heard_and_its_transport_judged(ros, frame, capsys):
 def test_a_moving_camera_s_latency_and_pose_error_are_estimated(scene, tmp_path, capsys, late_s, degrees):
     def pose_at(seconds):
         return orbit(0.5 * np.sin(2 * seconds), 0.7, 0.8 + 0.2 * np.sin(3 * seconds)) @ rigid(
-            turn_about_z(np.sin(seconds))
+            rotation_about_z(np.sin(seconds))
         )
 
     error, rng = rigid(rotation_of(np.radians([degrees, 0, 0]))), np.random.default_rng(0)

@@ -9,7 +9,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from ff_ros.geometry.camera import Camera
-from ff_ros.geometry.transforms import look_at, turn_about_z
+from ff_ros.geometry.transforms import look_at, rotation_about_z
 from ff_ros.simulation.objects.parts import Part
 from ff_ros.simulation.objects.shapes import shape_of_parts
 from ff_ros.simulation.render import render
@@ -32,7 +32,7 @@ def room():
         "coffee table": ([Part((1, 0.6, 0.6), corner=0.1)], 0.8, (-0.5, -0.5)),
     }
     return {
-        label: stand(shape_of_parts(parts, size), *place, turn_about_z(0.4))
+        label: stand(shape_of_parts(parts, size), *place, rotation_about_z(0.4))
         for label, (parts, size, place) in things.items()
     }
 
@@ -61,7 +61,7 @@ def write_frames(scenes, world):
             matrix[:3, :3] = camera.matrix
             np.savetxt(scene / "intrinsic" / f"intrinsic_{name}.txt", matrix, "%f")
     for number in range(11):
-        pose = look_at(turn_about_z(number * np.pi / 5) @ (2.0, 0, 2.1), (0, 0, 0.2))
+        pose = look_at(rotation_about_z(number * np.pi / 5) @ (2.0, 0, 2.1), (0, 0, 0.2))
         depth, labels = render(world, DEPTH_CAMERA, pose)[0], render(world, COLOR_CAMERA, pose)[1]
         masks = np.where(labels > 0, (labels + number) % 4 + 1, 9).astype(np.uint8)
         for scene in scenes:

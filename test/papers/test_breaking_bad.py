@@ -9,7 +9,7 @@ from ff_ros import InputError
 from ff_ros.bench.papers.breaking_bad import four_errors, scrambled, table_row
 from ff_ros.cli.main import main
 from ff_ros.geometry.mesh import mesh_of_field
-from ff_ros.geometry.transforms import apply, rigid, shift, turn_about_z
+from ff_ros.geometry.transforms import apply, rigid, rotation_about_z, shift
 from ff_ros.io.datasets.breaking_bad import read_split
 from ff_ros.io.files.shapes import read_mesh
 from ff_ros.simulation.fractures.scans import Puzzle
@@ -120,7 +120,7 @@ def test_a_moved_piece_has_the_benchmarks_errors_in_any_frame(offset, accuracy):
 def test_rotations_are_compared_as_intrinsic_xyz_angles_that_wrap():
     def pose(degrees):
         tilt = Rotation.from_rotvec((0.7, 0, 0)) * Rotation.from_rotvec((0, 0.4, 0))
-        return rigid(tilt.as_matrix() @ turn_about_z(np.radians(degrees)), (5, 0, 0))
+        return rigid(tilt.as_matrix() @ rotation_about_z(np.radians(degrees)), (5, 0, 0))
 
     puzzle = rods(pose(170))
     assert apply(pose(-160), puzzle.clouds[1][0]) == pytest.approx(apply(pose(170), puzzle.clouds[1][0]))

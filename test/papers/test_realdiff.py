@@ -59,5 +59,5 @@ def test_a_small_copy_learns_what_the_second_view_saw(scannet, tmp_path, monkeyp
     for first, second in pairs:
         (occupancy,) = Predictor(model, torch.device("cpu")).predict([first.observation], 10)
         both = crops_of(Observation((first.view, second.view), None), occupancy.grid)
-        target, guess = evidence_of(both)[0, ..., Channel.MEASURED].numpy() > 0, occupancy.chance > 0.5
+        target, guess = evidence_of(both)[0, ..., Channel.MEASURED].numpy() > 0, occupancy.probability > 0.5
         assert (target & guess).sum() > 0.9 * (target | guess).sum()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ff_ros import GRIPPERS, Frame, InputError, Pipeline, plan_grasps, read_frame
-from ff_ros.geometry.transforms import apply, look_at, rigid, shift, turn_about_z
+from ff_ros.geometry.transforms import apply, look_at, rigid, rotation_about_z, shift
 from ff_ros.io.ros.outputs.obstacles import Obstacles
 from ff_ros.simulation.scene import Placed, Scene, Slab, floor_at, stand
 from ff_ros.simulation.sequences import Moment, block, can
@@ -25,8 +25,8 @@ def one_mask(frame, numbers):
 @pytest.mark.parametrize("upper_height", [0.05, 0.025])
 @pytest.mark.parametrize("elevation", [0.65, 1.55])
 def test_a_box_that_is_put_on_another_leaves_that_in_place_and_rests_on_it(watch, upper_height, elevation):
-    lower, pose = stand(block(0.06, 0.12, 0.05), 0, 0, turn_about_z(0.4)), orbit(0, 0.6, elevation)
-    upper = stand(block(0.06, 0.12, upper_height), 0.003, 0, turn_about_z(0.4)).moved(shift(0, 0, 0.05))
+    lower, pose = stand(block(0.06, 0.12, 0.05), 0, 0, rotation_about_z(0.4)), orbit(0, 0.6, elevation)
+    upper = stand(block(0.06, 0.12, upper_height), 0.003, 0, rotation_about_z(0.4)).moved(shift(0, 0, 0.05))
     (alone,) = watch(Moment({1: lower}, pose), pose_error_m=0)
     for seen in watch(*[Moment({1: lower, 2: upper}, pose)] * 3, pose_error_m=0, edit=one_mask):
         first, second = (seen.known[key] for key in sorted(seen.known))
@@ -46,7 +46,7 @@ def test_a_held_object_rides_out_of_sight_and_keeps_its_id_and_shape(watch, trac
     assert abs(carried.known[key].box.pose[2, 3] - 0.925) < 0.015
     assert carried.known[key].rests_on == ""
 
-    motion = shift(-0.05, -0.33, 0) @ shift(0, 0.15, 0) @ rigid(turn_about_z(0.5)) @ shift(0, -0.15, 0)
+    motion = shift(-0.05, -0.33, 0) @ shift(0, 0.15, 0) @ rigid(rotation_about_z(0.5)) @ shift(0, -0.15, 0)
     tracking_pipeline.hold(key, motion @ hand)
     tracking_pipeline.release(key)
     (after,) = watch(Moment({1: brick.moved(motion), 2: other}, orbit(0), seconds=30))
@@ -71,7 +71,7 @@ def test_what_rides_with_a_wrist_camera_keeps_its_id_though_nothing_says_that_it
 
 
 def test_sixteen_frames_of_a_resting_camera_halve_the_noise(pipeline):
-    box, rng = stand(block(0.08, 0.14, 0.1), 0, 0, turn_about_z(0.5)), np.random.default_rng(0)
+    box, rng = stand(block(0.08, 0.14, 0.1), 0, 0, rotation_about_z(0.5)), np.random.default_rng(0)
     exact, errors = film(Scene([box]), orbit(0), camera_of(), None), []
     pipeline.reset()
     for index in range(16):
@@ -139,7 +139,7 @@ def test_glass_on_a_second_level_is_reported(pipeline):
 
 
 def test_a_polished_table_that_mirrors_feet_is_still_the_support(pipeline):
-    things = [stand(block(0.08, 0.08, 0.12), 0, y, turn_about_z(0.5)) for y in (-0.1, 0.1)]
+    things = [stand(block(0.08, 0.08, 0.12), 0, y, rotation_about_z(0.5)) for y in (-0.1, 0.1)]
     frame = film(Scene(things), orbit(0), camera_of(), None)
     mirrored = film(
         Scene([thing.moved(shift(0, 0, -0.04)) for thing in things], [floor_at(-0.04)]), orbit(0), camera_of(), None

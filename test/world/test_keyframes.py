@@ -36,7 +36,7 @@ class Stream:
 
 
 def is_carried(result):
-    return result.masks_stamp < result.frame.stamp
+    return result.keyframe_stamp < result.frame.stamp
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +48,7 @@ def test_most_frames_of_a_still_scene_are_not_segmented_and_none_waits_long(stre
     stream.settle()
     results = [stream.next() for _ in range(10)]
     assert sum(map(is_carried, results)) == 8
-    assert max(result.frame.stamp - result.masks_stamp for result in results) < LIFETIME_S
+    assert max(result.frame.stamp - result.keyframe_stamp for result in results) < LIFETIME_S
 
 
 def test_labels_and_the_pose_follow_a_camera_whose_stamps_are_late(stream):

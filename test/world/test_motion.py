@@ -8,7 +8,7 @@ from helpers import best_f1
 from scipy.spatial.transform import Rotation
 
 from ff_ros import Pipeline
-from ff_ros.geometry.transforms import shift, turn_about_z
+from ff_ros.geometry.transforms import rotation_about_z, shift
 from ff_ros.simulation import sequences
 from ff_ros.simulation.scene import Placed, Scene, stand
 from ff_ros.simulation.sequences import FRAME_S, Moment, block, can
@@ -73,7 +73,7 @@ def test_a_bar_that_slides_along_its_length_is_followed_at_its_speed(watch):
 
 def test_velocity_is_that_of_the_turn_and_ends_when_the_object_stops(watch):
     box = block(0.08, 0.14, 0.1)
-    poses = [stand(box, 0, 0.04 * n, turn_about_z(0.4 + 0.1 * n)) for n in (0, 1, 2, 3, 3)]
+    poses = [stand(box, 0, 0.04 * n, rotation_about_z(0.4 + 0.1 * n)) for n in (0, 1, 2, 3, 3)]
     seen = watch(*(Moment({1: each}, orbit(0)) for each in poses), pose_error_m=0)
     assert np.allclose(seen[3].found[1].velocity, (0, 0.4, 0, 0, 0, 1), atol=[0.04] * 3 + [0.3] * 3)
     assert np.abs(seen[4].found[1].velocity[:3]).max() < 0.04
@@ -97,7 +97,7 @@ def test_ids_stay_when_a_camera_with_no_pose_moves_along_a_row(watch):
 
 
 def test_an_object_that_changes_its_shape_drops_its_views(watch):
-    tall, low = (stand(block(0.1, 0.1, height), 0, 0, turn_about_z(0.5)) for height in (0.16, 0.09))
+    tall, low = (stand(block(0.1, 0.1, height), 0, 0, rotation_about_z(0.5)) for height in (0.16, 0.09))
     before, after = watch(Moment({1: tall}, orbit(0)), Moment({1: low}, orbit(0)))
     assert list(after.known) == [before.ids[1]]
     assert after.found[1].views_dropped == 1
@@ -125,7 +125,7 @@ def test_no_more_than_max_views_are_kept(scene):
 def test_an_object_that_was_turned_between_two_frames_keeps_its_views(watch):
     box = block(0.06, 0.2, 0.1)
     before, after = watch(
-        *(Moment({1: stand(box, 0, 0, turn_about_z(yaw))}, orbit(0)) for yaw in (0.8, 0.8 - np.pi / 2))
+        *(Moment({1: stand(box, 0, 0, rotation_about_z(yaw))}, orbit(0)) for yaw in (0.8, 0.8 - np.pi / 2))
     )
     assert after.ids == before.ids
     assert after.found[1].views_dropped == 0

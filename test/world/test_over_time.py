@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ff_ros import Pipeline, read_frame
-from ff_ros.geometry.transforms import look_at, shift, turn_about_z
+from ff_ros.geometry.transforms import look_at, rotation_about_z, shift
 from ff_ros.io.files.frames import frame_folders
 from ff_ros.simulation import sequences
 from ff_ros.simulation.objects.parts import Part
@@ -120,7 +120,7 @@ def test_a_box_seen_whole_and_then_half_stays_whole(watch):
 
 @pytest.mark.parametrize("at", [0.15, 0.0])
 def test_another_object_does_not_inherit_the_id_of_one_that_was_taken(watch, at):
-    cube = stand(block(0.06, 0.06, 0.06), 0, 0, turn_about_z(0.5))
+    cube = stand(block(0.06, 0.06, 0.06), 0, 0, rotation_about_z(0.5))
     apple = stand(shape_of_parts([Part((1, 1, 1), edge=1.0)], 0.075 if at else 0.1), 0, at, LEVEL)
     before, after = watch(Moment({1: cube}, orbit(0)), Moment({2: apple}, orbit(0)))
     assert after.ids[2] != before.ids[1]

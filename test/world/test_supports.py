@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ff_ros import read_frame
-from ff_ros.geometry.transforms import look_at, rigid, shift, turn_about_z
+from ff_ros.geometry.transforms import look_at, rigid, rotation_about_z, shift
 from ff_ros.simulation.scene import Placed, Scene, Slab, floor_at, stand
 from ff_ros.simulation.sequences import block, can
 from ff_ros.simulation.tabletop import camera_of, film, orbit
@@ -33,7 +33,7 @@ def test_objects_on_two_levels_each_reach_their_own(pipeline):
 
 def test_the_side_of_a_full_tote_is_no_support(pipeline):
     boxes = [stand(block(0.145, 0.145, 0.1), x, y, LEVEL) for x in (-0.075, 0.075) for y in (-0.075, 0.075)]
-    walls = [Slab((0.005, 0.16, 0.2), rigid(turn_about_z(n * np.pi / 2)) @ shift(0.155, 0, 0.2)) for n in range(4)]
+    walls = [Slab((0.005, 0.16, 0.2), rigid(rotation_about_z(n * np.pi / 2)) @ shift(0.155, 0, 0.2)) for n in range(4)]
     frame = film(Scene(boxes, walls), look_at((0.001, 0, 0.75), (0, 0, 0)), camera_of(), None)
     support = pipeline.complete(frame).support
     assert support is None or support.normal[2] > 0.99

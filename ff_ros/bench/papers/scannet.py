@@ -48,7 +48,7 @@ def _finished_surface(occupancy: Occupancy, observation: Observation) -> np.ndar
 
 
 def _voxel_surface(occupancy: Occupancy, observation: Observation) -> np.ndarray:
-    return _surface(occupancy.chance - 0.5, occupancy.grid.world_from_index, observation)
+    return _surface(occupancy.probability - 0.5, occupancy.grid.world_from_index, observation)
 
 
 def _surface(field: np.ndarray, world_from_index: np.ndarray, observation: Observation) -> np.ndarray:

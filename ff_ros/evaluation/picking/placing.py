@@ -10,7 +10,7 @@ from ff_ros.evaluation.grasping import hull_of, scene_by_method
 from ff_ros.evaluation.picking.clearing import Attempt, Progress, pickable
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.points import bounds
-from ff_ros.geometry.transforms import apply, rigid, shift, turn_about_z
+from ff_ros.geometry.transforms import apply, rigid, rotation_about_z, shift
 from ff_ros.grasping import Grasp, Placement, Tool
 from ff_ros.grasping.placing.planner import placements_in
 from ff_ros.grasping.planner import plan_in_scene
@@ -56,7 +56,7 @@ class _Robot:
         first = self.go(view)
         if not both_sides:
             return first, np.eye(4)
-        second = self.go(shift(*top) @ rigid(turn_about_z(np.pi)) @ shift(*-top) @ view)
+        second = self.go(shift(*top) @ rigid(rotation_about_z(np.pi)) @ shift(*-top) @ view)
         before, after = (_object_in(result, found.id) for result in (first, second))
         if before is None or after is None:
             return second, np.eye(4)
@@ -104,7 +104,7 @@ def pick_and_place(
     robot, progress = _Robot(cell, pipeline, survey, rng), Progress(cell)
     looked_at: list[int] = []  # so that one object without a move does not hold up the others
     while progress.next_look():
-        result = robot.go(rigid(turn_about_z(rng.uniform(-SURVEY_SWAY, SURVEY_SWAY))) @ survey)
+        result = robot.go(rigid(rotation_about_z(rng.uniform(-SURVEY_SWAY, SURVEY_SWAY))) @ survey)
         grasps = progress.untried(plan_in_scene(scene_by_method(result, method), gripper, pickable(result)))
         ids = [grasp.object_id for grasp in grasps] + sorted(pickable(result))  # a close look may find a grasp
         if (chosen := _object_in(result, min(ids, key=looked_at.count, default=0))) is None:

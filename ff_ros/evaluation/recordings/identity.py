@@ -9,7 +9,7 @@ from ff_ros.evaluation.truth import ON_TRUTH_M, Pairs
 from ff_ros.geometry.points import at_most
 from ff_ros.result import Result, SceneObject
 
-LEAST_SHARE = 0.5  # of a real object's measured points
+LEAST_FRACTION = 0.5  # of a real object's measured points
 
 
 class IdentityScorer:
@@ -38,7 +38,9 @@ class IdentityScorer:
             self._pairings[key] = self._pairings.get(key, 0) + (1 if key in paired.values() else -1)
 
         if kept := [found for found in result.hidden if found.id in self._once_paired]:
-            surfaces = cKDTree(np.concatenate([np.zeros((0, 3)), *(at_most(each, 5000) for each in truths.values())]))
+            surfaces = cKDTree(
+                np.concatenate([np.zeros((0, 3)), *(at_most(points, 5000) for points in truths.values())])
+            )
             ghosts = {found.id for found in kept if not _lies_on(found, surfaces)}
             self._ghosts |= ghosts
             self._ghost_frames += bool(ghosts)
@@ -55,4 +57,4 @@ class IdentityScorer:
 
 def _lies_on(found: SceneObject, surfaces: cKDTree) -> bool:
     measured = at_most(found.cloud.points[found.cloud.measured], 500)
-    return bool(np.isfinite(surfaces.query(measured, distance_upper_bound=ON_TRUTH_M)[0]).mean() > LEAST_SHARE)
+    return bool(np.isfinite(surfaces.query(measured, distance_upper_bound=ON_TRUTH_M)[0]).mean() > LEAST_FRACTION)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ff_ros.completion.agreement import agreement, newly_measured, seen_through_share
+from ff_ros.completion.agreement import agreement, newly_measured, seen_through_fraction
 from ff_ros.evaluation.baselines import surfaces_by_method
 from ff_ros.evaluation.checks import Check
 from ff_ros.evaluation.tally import Means
@@ -83,7 +83,7 @@ class LaterViewScorer:
 
 def _has_moved(earlier: SceneObject, now: SceneObject, view: View) -> bool:
     distance = np.linalg.norm(now.box.pose[:3, 3] - earlier.box.pose[:3, 3])
-    return bool(distance > MOVED_M) or seen_through_share(_measured(earlier), view) > MOVED_FRACTION
+    return bool(distance > MOVED_M) or seen_through_fraction(_measured(earlier), view) > MOVED_FRACTION
 
 
 def _measured(found: SceneObject) -> np.ndarray:

@@ -25,7 +25,9 @@ from ff_ros.simulation.fractures.scans import Puzzle
 def read_true_poses(path: Path) -> dict[str, np.ndarray]:
     """By instance id, each piece's motion from where the recording has it to its place in the whole."""
     try:
-        return {str(int(each["instance"])): np.reshape(each["pose"], (4, 4)).astype(float) for each in read_json(path)}
+        return {
+            str(int(entry["instance"])): np.reshape(entry["pose"], (4, 4)).astype(float) for entry in read_json(path)
+        }
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} must list an instance and a 4x4 pose for each piece ({error})") from error
 
@@ -37,7 +39,7 @@ def evaluate_pieces(
     assembler, means, drops = Assembler(settings), Means(), Drops()
     solved: list[Fragment] = []
     spacing = 0.0
-    for record in (each for each in bag.records() if each.topic == topic):
+    for record in (heard for heard in bag.records() if heard.topic == topic):
         try:
             pieces = fragments_of_cloud(decode_cloud(message_of(record)), settings)
             if have_changed(solved, pieces, settings.min_change, spacing):
@@ -62,11 +64,11 @@ def evaluate_pieces(
 
 def against_truth(pieces: Sequence[Fragment], assembly: Assembly, truth: Mapping[str, np.ndarray]) -> dict[str, float]:
     """Scores over the pieces that have a true pose. They are defined for centred pieces of an object of length 1."""
-    known = [each for each in pieces if each.name in truth and each.name in assembly.placements]
+    known = [piece for piece in pieces if piece.name in truth and piece.name in assembly.placements]
     if len(known) < 2:
         return {}
-    samples = [at_most(each.points, 1000) for each in known]
-    whole = np.concatenate([apply(truth[each.name], at) for each, at in zip(known, samples, strict=True)])
+    samples = [at_most(piece.points, 1000) for piece in known]
+    whole = np.concatenate([apply(truth[piece.name], at) for piece, at in zip(known, samples, strict=True)])
     length = np.ptp(whole, axis=0).max()
 
     def normalised(poses: list[np.ndarray]) -> np.ndarray:
@@ -74,11 +76,13 @@ def against_truth(pieces: Sequence[Fragment], assembly: Assembly, truth: Mapping
             [rigid(pose[:3, :3], apply(pose, at.mean(0)) / length) for pose, at in zip(poses, samples, strict=True)]
         )
 
-    true_poses = normalised([truth[each.name] for each in known])
+    true_poses = normalised([truth[piece.name] for piece in known])
     puzzle = Puzzle([((at - at.mean(0)) / length, None) for at in samples], true_poses, np.zeros(len(known), int))
-    placements = [assembly.placements[each.name] for each in known]
+    placements = [assembly.placements[piece.name] for piece in known]
     score = score_poses(
-        puzzle, normalised([each.pose for each in placements]), np.array([each.group for each in placements])
+        puzzle,
+        normalised([placement.pose for placement in placements]),
+        np.array([placement.group for placement in placements]),
     )
     figures = {"strict": score.strict, "part_accuracy": score.part_accuracy}
     figures["join_precision"] = score.right_joins / score.claimed_joins if score.claimed_joins else np.nan

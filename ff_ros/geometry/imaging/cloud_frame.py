@@ -19,7 +19,7 @@ WIDEST = np.tan(np.radians(60))  # of the virtual camera's half angle
 LARGEST_SIDE = 960  # pixels
 NEAREST_M = 0.01  # drivers put invalid points at the origin
 IN_VIEW_COSINE = 0.5  # of that angle
-ALONG_AXIS_COSINE, ALONG_AXIS_SHARE = 0.6, 0.98  # with so many rays this near an axis, the sensor looks along it
+ALONG_AXIS_COSINE, ALONG_AXIS_FRACTION = 0.6, 0.98  # with so many rays this near an axis, the sensor looks along it
 DENSITY_PERCENTILE = 60  # a little above the median, since cells on a cloud's outline are partly empty
 FIT_PIXELS = 400  # a pinhole camera is fitted to so many of an organised cloud's points
 # A sensor cannot measure points behind others. From the true viewpoint, about 1% seem to be, along outlines.
@@ -172,7 +172,7 @@ def _axes_facing(rays: np.ndarray) -> np.ndarray:
     forward = unit(rays[covered[:, covered.sum(0).argmax()]].mean(0))
     nearest = np.abs(forward).argmax()
     # Looking along a frame's axis, as sensors do, keeps its rows and columns on ours.
-    if (rays[:, nearest] * np.sign(forward[nearest]) > ALONG_AXIS_COSINE).mean() > ALONG_AXIS_SHARE:
+    if (rays[:, nearest] * np.sign(forward[nearest]) > ALONG_AXIS_COSINE).mean() > ALONG_AXIS_FRACTION:
         forward = np.eye(3)[nearest] * np.sign(forward[nearest])
     return axes_about(forward, (0, np.sign(forward[2]), 0) if nearest == 2 else (0, 0, -1))
 

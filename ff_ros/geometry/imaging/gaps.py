@@ -5,7 +5,7 @@ import numpy as np
 from ff_ros.geometry.vectors import compiled
 
 WIDEST_GAP = 3  # pixels: colour cameras have up to four times the depth camera's focal length
-GAPPY_SHARE = 0.08  # gaps for each valid pixel. Dense depth has under 0.02, and a zoom of 1.1 gives 0.1
+GAPPY_FRACTION = 0.08  # gaps for each valid pixel. Dense depth has under 0.02, and a zoom of 1.1 gives 0.1
 PROBED_EVERY = 7  # rows
 SAME_SURFACE = 0.02  # of the depth: across a larger jump, interpolation would invent a surface
 
@@ -14,7 +14,7 @@ def without_gaps(depth: np.ndarray) -> np.ndarray:
     """The image itself if it is dense. Otherwise a copy in which narrow gaps are bridged, and holes are left."""
     probed = np.ascontiguousarray(depth[::PROBED_EVERY])
     valid = np.count_nonzero(probed)
-    if np.count_nonzero(_bridged_across(probed)) - valid <= GAPPY_SHARE * valid:
+    if np.count_nonzero(_bridged_across(probed)) - valid <= GAPPY_FRACTION * valid:
         return depth
     across = _bridged_across(np.ascontiguousarray(depth))
     both = np.ascontiguousarray(_bridged_across(np.ascontiguousarray(across.T)).T)

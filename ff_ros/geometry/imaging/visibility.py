@@ -15,7 +15,7 @@ RAGGED_EDGE = 1 / 500  # radians: one pixel's word is not enough, so those this 
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Lookup:
     """For each point. One that is neither on the surface nor seen through is hidden, or out of view."""
 
     pixels: tuple[np.ndarray, np.ndarray]  # row and column, clamped to the image
@@ -61,17 +61,17 @@ class DepthImage:
     def tolerance_at(self, points: np.ndarray) -> np.ndarray:
         return depth_tolerance((points - self.eye) @ self.world_from_optical[:3, 2], self.noise)
 
-    def look_up(self, points: np.ndarray, slack: float = 0.0) -> Verdict:
+    def look_up(self, points: np.ndarray, slack: float = 0.0) -> Lookup:
         """`points` (n, 3) are in the world, and may be out of place by `slack` metres."""
         points = np.ascontiguousarray(points, float)
         focal, noise = float(self.camera.fx), float(self.noise)
-        pixels, gap, flags = _verdicts(points, self.pixel_from_world, self.depth, focal, noise, float(slack))
-        return Verdict((pixels[0], pixels[1]), flags[0], gap, flags[1], flags[2])
+        pixels, gap, flags = _look_up(points, self.pixel_from_world, self.depth, focal, noise, float(slack))
+        return Lookup((pixels[0], pixels[1]), flags[0], gap, flags[1], flags[2])
 
 
 def look_up(
     points: np.ndarray, depth: np.ndarray, camera: Camera, world_from_optical: np.ndarray, slack: float = 0.0
-) -> Verdict:
+) -> Lookup:
     return DepthImage(depth, camera, world_from_optical).look_up(points, slack)
 
 
@@ -93,7 +93,7 @@ def _points_at(depth: np.ndarray, world_from_pixel: np.ndarray, rows: np.ndarray
 
 
 @compiled
-def _verdicts(
+def _look_up(
     points: np.ndarray, pixel_from_world: np.ndarray, depth: np.ndarray, focal: float, noise: float, slack: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each point's pixel (2, n) and gap (n,), and whether (3, n) it is in view, on the surface and seen through."""

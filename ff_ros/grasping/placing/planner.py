@@ -13,7 +13,7 @@ from ff_ros.geometry.box import Box, upright_box
 from ff_ros.geometry.camera import depth_tolerance
 from ff_ros.geometry.mesh import Mesh
 from ff_ros.geometry.points import at_most
-from ff_ros.geometry.transforms import apply, inverted, rigid, shift, turn_about_z
+from ff_ros.geometry.transforms import apply, inverted, rigid, rotation_about_z, shift
 from ff_ros.grasping.body import Body
 from ff_ros.grasping.clearance import APPROACH_M, LEAST_CLEARANCE_M
 from ff_ros.grasping.grasp import Grasp
@@ -146,7 +146,7 @@ def _spots(
     """Motions and scores. The object stands square to the site, with its centre of mass over a cell."""
     off_centre = np.linalg.norm(site.cells, axis=2)
     for rest, quarter in product(rests, range(4)):
-        site_from_world = turn_about_z(quarter * np.pi / 2) @ upright_box(points, rest.up).pose[:3, :3].T
+        site_from_world = rotation_about_z(quarter * np.pi / 2) @ upright_box(points, rest.up).pose[:3, :3].T
         half = np.abs(points @ site_from_world[:2].T).max(0)
         foot = _window(np.full(2, max(rest.margin, 0) / 2))
         level = ndimage.minimum_filter(site.floor, foot, mode="constant", cval=-np.inf)

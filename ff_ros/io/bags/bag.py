@@ -135,9 +135,9 @@ def _files_of(path: Path) -> list[Path]:
     folder = path.parent if path.name == "metadata.yaml" else path
     if not folder.is_dir():
         return [path]
-    files = [each for each in folder.iterdir() if each.suffix.lower() in SUFFIXES and not each.name.startswith(".")]
+    files = [file for file in folder.iterdir() if file.suffix.lower() in SUFFIXES and not file.name.startswith(".")]
     # Playing a compressed bag leaves its files unpacked beside the packed ones.
-    files = [each for each in files if each.suffix != ".zstd" or each.with_suffix("") not in files]
+    files = [file for file in files if file.suffix != ".zstd" or file.with_suffix("") not in files]
     if not files:
         raise InputError(f"{folder} holds no .mcap, .db3 or .bag file")
     return in_counting_order(files)

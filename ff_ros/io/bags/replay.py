@@ -85,7 +85,9 @@ class Replay(Generic[R]):
         self.cameras = [self._camera(name, given, bool(intrinsics)) for name in names or [""]]
         first = self.cameras[0]
         self.sensor, self.stream = first.sensor, first.stream
-        self.topics = {_input(each.name, role): topic for each in self.cameras for role, topic in each.topics.items()}
+        self.topics = {
+            _input(camera.name, role): topic for camera in self.cameras for role, topic in camera.topics.items()
+        }
         self.count = sum(camera.recorded.count for camera in self.cameras)
         self.tf = choose_transforms(bag, first.main_topic, settings.tf_topic)
         for note in self.tf.notes:

@@ -148,14 +148,14 @@ def _one_transport_each(recording: Recording, names: list[str]) -> list[str]:
     transports: dict[str, list[str]] = {}
     for name in names:
         transports.setdefault(TRANSPORT.sub("", name), []).append(name)
-    return [max(each, key=merit) for each in transports.values()]
+    return [max(names, key=merit) for names in transports.values()]
 
 
 def _closest(recording: Recording, topic: str, candidates: list[str]) -> list[str]:
     """Those that share most of their path with `topic`, then its frame."""
 
     def closeness(name: str) -> tuple[int, bool]:
-        samples = [recording.topics[each].sample for each in (name, topic)]
+        samples = [recording.topics[candidate].sample for candidate in (name, topic)]
         return nearness(name, topic)[0], all(samples) and frame_id_of(samples[0]) == frame_id_of(samples[1])
 
     best = max(map(closeness, candidates), default=None)

@@ -16,7 +16,7 @@ from ff_ros.segmentation.prompts.naming import FEWEST_PIXELS, Namer
 from ff_ros.segmentation.prompts.text_models import Detection, TextModel, load_text_model, phrases_of
 from ff_ros.settings import PipelineSettings
 
-DUPLICATE_SHARE = 0.6  # of a detection that surer ones cover
+DUPLICATE_FRACTION = 0.6  # of a detection that surer ones cover
 LARGEST_M = 2.5  # a mask that spans more is the room, which detectors offer for absent things
 
 
@@ -106,7 +106,7 @@ def masks_of(detections: list[Detection], frame: Frame) -> Masks:
     for detection in sorted(detections, key=lambda detection: -detection.score):
         mask = frame.registered(detection.mask)
         points = frame.points[mask & (frame.depth > 0)]
-        if len(points) < FEWEST_PIXELS or (masks.labels[mask] > 0).mean() > DUPLICATE_SHARE:
+        if len(points) < FEWEST_PIXELS or (masks.labels[mask] > 0).mean() > DUPLICATE_FRACTION:
             continue
         if np.ptp(np.percentile(points, [5, 95], axis=0), axis=0).max() <= LARGEST_M:
             label = len(masks.names) + 1

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
-from ff_ros.geometry.transforms import turn_about_z, unit
+from ff_ros.geometry.transforms import rotation_about_z, unit
 from ff_ros.simulation.objects.parts import ALONG, KNOTS, Part, rod
 
 UPRIGHT = np.eye(3)
@@ -208,7 +208,7 @@ def bracket(rng: Generator) -> list[Part]:
     for index in range(rng.integers(2, 6)):
         cut = index > 1 and rng.random() < 0.35
         half = np.array([log_uniform(rng, 0.2, 1), log_uniform(rng, 0.12, 0.5), thickness * (2 if cut else 1)])
-        rotation = turn_about_z(rng.choice([0, np.pi / 2, rng.uniform(0, 3)]))
+        rotation = rotation_about_z(rng.choice([0, np.pi / 2, rng.uniform(0, 3)]))
         parts.append(Part(half, at, rotation, rng.choice([0.05, 1]), cut=cut))
         at = at if cut else at + rotation @ (half * rng.uniform(-0.9, 0.9, 3) * [1, 1, 0])
     return parts

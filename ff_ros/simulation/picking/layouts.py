@@ -14,7 +14,7 @@ from ff_ros.errors import InputError
 from ff_ros.geometry.box import Box, upright_box
 from ff_ros.geometry.imaging.drawing import mesh_of_box
 from ff_ros.geometry.mesh import Mesh
-from ff_ros.geometry.transforms import apply, rigid, turn_about_z
+from ff_ros.geometry.transforms import apply, rigid, rotation_about_z
 
 OBJECTS = 6
 HEIGHT_M, LONGEST_M = (0.02, 0.25), 0.25
@@ -108,19 +108,22 @@ def _spaced(sizes: np.ndarray, rng: Generator) -> list[np.ndarray]:
         gaps = np.linalg.norm(places[:, :, None] - places[:, None], axis=3) - radii - radii[:, None]
         fits = (gaps + np.eye(len(sizes)) > TABLE_GAP_M).all((1, 2))
         if fits.any():
-            return [rigid(turn_about_z(rng.uniform(0, 2 * np.pi)), (*place, 0)) for place in places[fits.argmax()]]
+            return [rigid(rotation_about_z(rng.uniform(0, 2 * np.pi)), (*place, 0)) for place in places[fits.argmax()]]
         half += 0.005
 
 
 def _close(sizes: np.ndarray, rng: Generator) -> list[np.ndarray]:
     """Each slides towards the middle from its own side, until its footprint is CLOSE_GAP_M from another's."""
     outline = np.stack(np.meshgrid(*[np.linspace(-0.5, 0.5, 40)] * 2, [0]), -1).reshape(-1, 3)
-    moves = [rigid(turn_about_z(rng.uniform(0, 2 * np.pi)))]
+    moves = [rigid(rotation_about_z(rng.uniform(0, 2 * np.pi)))]
     for size in sizes[1:]:
         taken = cKDTree(
             np.concatenate([apply(move, outline * other) for move, other in zip(moves, sizes, strict=False)])
         )
-        rotation, direction = turn_about_z(rng.uniform(0, 2 * np.pi)), turn_about_z(rng.uniform(0, 2 * np.pi))[:, 0]
+        rotation, direction = (
+            rotation_about_z(rng.uniform(0, 2 * np.pi)),
+            rotation_about_z(rng.uniform(0, 2 * np.pi))[:, 0],
+        )
         footprint, distance = apply(rigid(rotation), outline * size), 1.0
         while (gap := taken.query(footprint + distance * direction)[0].min()) > 1.05 * CLOSE_GAP_M:
             distance -= gap - CLOSE_GAP_M
@@ -139,7 +142,7 @@ def _in_a_row(sizes: np.ndarray, rng: Generator) -> list[np.ndarray]:
     is_turned = (rng.random(len(sizes)) < 0.5) & (sizes[:, 0] < 0.13)
     lengths = np.where(is_turned, sizes[:, 0], sizes[:, 1]) + ROW_GAP_M
     places = lengths.cumsum() - lengths / 2 - lengths.sum() / 2
-    return [rigid(turn_about_z(turned * np.pi / 2), (0, y, 0)) for turned, y in zip(is_turned, places, strict=True)]
+    return [rigid(rotation_about_z(turned * np.pi / 2), (0, y, 0)) for turned, y in zip(is_turned, places, strict=True)]
 
 
 def _above_a_bin(sizes: np.ndarray, rng: Generator) -> list[np.ndarray]:

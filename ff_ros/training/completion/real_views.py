@@ -8,7 +8,7 @@ from itertools import permutations
 
 import numpy as np
 
-from ff_ros.completion.agreement import seen_through_share
+from ff_ros.completion.agreement import seen_through_fraction
 from ff_ros.completion.grid import Grid, place_grid
 from ff_ros.completion.model.spec import ModelSpec
 from ff_ros.errors import InputError
@@ -101,7 +101,7 @@ def adds_enough(first: View, second: View, grid: Grid) -> bool:
 
 def _has_moved(first: View, second: View) -> bool:
     return any(
-        seen_through_share(at_most(seen.points, VIEW_POINTS), seeing) >= MOVED_FRACTION
+        seen_through_fraction(at_most(seen.points, VIEW_POINTS), seeing) >= MOVED_FRACTION
         for seen, seeing in ((first, second), (second, first))
     )
 

@@ -16,7 +16,7 @@ WORKING_WIDTH = 320
 NARROWEST_M = 0.02  # narrower holes are speckle
 BASELINE_M = 0.075  # of a wide depth camera, for the shadows beside objects
 RIM = 3  # pixels: so many are lost around any object, and so many around a hole say what it is a hole in
-RIM_SHARE = 0.25  # of a hole's rim that is on the support, and of the image's height that it may run along the border
+RIM_FRACTION = 0.25  # of a hole's rim on the support, and of the image's height that it may run along the border
 
 
 def holes_in(snapshot: Snapshot, plane: Plane, known: Callable[[], np.ndarray], max_range: float) -> list[np.ndarray]:
@@ -48,7 +48,7 @@ def _holes(image: DepthImage, robot: np.ndarray, plane: Plane, max_range: float)
     along_border = np.bincount(np.r_[patches[0], patches[-1], patches[:, 0], patches[:, -1]], minlength=count + 1)
     area = np.bincount(patches[holes], (expected[holes] / camera.fx) ** 2, count + 1)
     # A sensor's blind margin, or the void around a table, runs along the image's border.
-    candidates = np.flatnonzero((along_border <= RIM_SHARE * camera.height) & (area > NARROWEST_M**2 / 4))
+    candidates = np.flatnonzero((along_border <= RIM_FRACTION * camera.height) & (area > NARROWEST_M**2 / 4))
     windows = ndimage.find_objects(patches) if len(candidates) else []
     for label in candidates:
         window = tuple(slice(max(side.start - RIM, 0), side.stop + RIM) for side in windows[label - 1])
@@ -56,7 +56,7 @@ def _holes(image: DepthImage, robot: np.ndarray, plane: Plane, max_range: float)
         if (2 * ndimage.distance_transform_edt(hole) * behind).max() < NARROWEST_M * camera.fx:
             continue
         around = ndimage.binary_dilation(hole, iterations=RIM)
-        if not robot[window][around].any() and on_support[window][around].sum() > RIM_SHARE * (around & ~hole).sum():
+        if not robot[window][around].any() and on_support[window][around].sum() > RIM_FRACTION * (around & ~hole).sum():
             down, right = np.nonzero(hole)
             foot = camera.points_at(down + window[0].start, right + window[1].start, behind[hole])
             yield apply(image.world_from_optical, foot)

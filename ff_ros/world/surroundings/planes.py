@@ -8,13 +8,13 @@ import numpy as np
 from ff_ros.geometry.imaging.visibility import DepthImage
 from ff_ros.geometry.neighbours import nearest_among
 from ff_ros.geometry.plane import Plane, fit_plane
-from ff_ros.geometry.points import at_most, share_of
+from ff_ros.geometry.points import at_most, fraction_of
 from ff_ros.world.likelihood import MISFIT
 from ff_ros.world.surfels import EDGE_ON, PROBES, Surfels
 
 MOST_PLANES = 6
 HYPOTHESES = 48
-LEAST_SHARE = 0.03  # of the surroundings: a shelf's board shows little of itself
+LEAST_FRACTION = 0.03  # of the surroundings: a shelf's board shows little of itself
 LEVEL = np.cos(np.radians(20))  # between two normals that agree
 CONTACT_M = 0.012  # an object may seem to reach this far into its support, or to stop this far short of it
 NEARBY_M = 0.1  # surroundings count by how near an object they are, so a table beats a larger wall or floor
@@ -64,7 +64,7 @@ def find_supports(
 
 def stands_over(plane: Plane, points: np.ndarray) -> bool:
     """False for an object on a lower level, which the plane must not cut."""
-    return share_of(plane.height(points) < -CONTACT_M) < MISFIT / 2
+    return fraction_of(plane.height(points) < -CONTACT_M) < MISFIT / 2
 
 
 def _around(background: Surfels, objects: np.ndarray) -> Surfels:
@@ -79,7 +79,7 @@ def _around(background: Surfels, objects: np.ndarray) -> Surfels:
 
 def _surfaces(surfels: Surfels, image: DepthImage) -> Iterator[_Surface]:
     """Planes by RANSAC, the largest first. An inlier's normal must agree, so a slice through walls is none."""
-    fewest = max(LEAST_SHARE * len(surfels), HYPOTHESES / 2)
+    fewest = max(LEAST_FRACTION * len(surfels), HYPOTHESES / 2)
     rest = surfels
     for _ in range(MOST_PLANES):
         if len(rest) < fewest:
@@ -107,8 +107,8 @@ def _score(
     if not objects:
         return surface.share * (surface.share > MISFIT and (is_level or not posed))
     heights = [plane.height(points) for points in objects.values()]
-    above = share_of(np.concatenate(heights) > -CONTACT_M)
-    resting = share_of(np.array([abs(height.min()) < CONTACT_M for height in heights]))
+    above = fraction_of(np.concatenate(heights) > -CONTACT_M)
+    resting = fraction_of(np.array([abs(height.min()) < CONTACT_M for height in heights]))
     score = surface.share * above**3 * (above > 0.5) * (1 + resting)
     if is_level:
         return score
@@ -133,7 +133,7 @@ def _under(points: np.ndarray, levels: list[_Surface]) -> _Surface | None:
         if level is main or (level.plane.height(points).min() < CONTACT_M and _is_beside(level, points)):
             return level
     # What a polished table mirrors seems to reach into it.
-    if share_of(main.plane.height(points) > 0) > 0.5 and _is_beside(main, points):
+    if fraction_of(main.plane.height(points) > 0) > 0.5 and _is_beside(main, points):
         return main
     return below[0] if below else None
 

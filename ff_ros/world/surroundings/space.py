@@ -12,7 +12,7 @@ import numpy as np
 from ff_ros.geometry.box import Box, upright_box
 from ff_ros.geometry.neighbours import nearest_among
 from ff_ros.geometry.plane import Plane
-from ff_ros.geometry.points import at_most, share_of, thin
+from ff_ros.geometry.points import at_most, fraction_of, thin
 from ff_ros.geometry.transforms import apply, inverted, shift
 from ff_ros.world.likelihood import MISFIT
 from ff_ros.world.snapshot import BACKGROUND, ROBOT, Snapshot
@@ -106,15 +106,15 @@ class Space:
 
     def _forget(self, snapshot: Snapshot) -> np.ndarray:
         """Returns which of the cells that are left are in view."""
-        verdict = snapshot.image.look_up(self._cells.points, snapshot.slack)
-        labels = snapshot.labels[verdict.pixels]
+        lookup = snapshot.image.look_up(self._cells.points, snapshot.slack)
+        labels = snapshot.labels[lookup.pixels]
         is_taken = (labels > BACKGROUND) | (labels == ROBOT)
-        gone = verdict.seen_through | (verdict.on_surface & is_taken & (self._owners == 0))
+        gone = lookup.seen_through | (lookup.on_surface & is_taken & (self._owners == 0))
         # Whatever stands in a hole has its foot there, so only measuring that place clears it.
-        gone |= verdict.on_surface & (self._owners < 0) & (labels != ROBOT)
+        gone |= lookup.on_surface & (self._owners < 0) & (labels != ROBOT)
         if gone.any():
             self._keep(~gone)
-        return verdict.in_view[~gone] & (self._owners >= 0)
+        return lookup.in_view[~gone] & (self._owners >= 0)
 
     def _keep(self, chosen: np.ndarray) -> None:
         self._cells, self._owners = self._cells[chosen], self._owners[chosen]
@@ -154,7 +154,7 @@ class Space:
             self._regions[key] = _Region(plane)
         region = self._regions[key]
         foot = anchors - plane.height(anchors)[:, None] * plane.normal
-        if share_of(np.abs(region.plane.height(foot)) > snapshot.image.tolerance_at(foot) / 2) > 0.5:
+        if fraction_of(np.abs(region.plane.height(foot)) > snapshot.image.tolerance_at(foot) / 2) > 0.5:
             region.plane, region.fitted = plane, 0
         self._owners[chosen] = key
         self._cells.normals[chosen] = plane.normal

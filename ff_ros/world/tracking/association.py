@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ff_ros.geometry.points import share_of
+from ff_ros.geometry.points import fraction_of
 from ff_ros.geometry.transforms import apply, shift
 from ff_ros.world.likelihood import MISFIT, MOST, NEWCOMER, OVERLAP
 from ff_ros.world.noise import REACH_M
@@ -71,14 +71,14 @@ def _followed(tracks: Mapping[int, Track], snapshot: Snapshot, sensor: Sensor) -
 
 def _rides(fit: Fit, still: Fit, sensor: Sensor) -> bool:
     """Whether it stands still in the image of a camera that has moved, by the robot or hiding its own last place."""
-    is_hidden = bool(still.evidence.in_view.any()) and share_of(still.evidence.matched) < OVERLAP
+    is_hidden = bool(still.evidence.in_view.any()) and fraction_of(still.evidence.matched) < OVERLAP
     return (is_hidden or fit.evidence.is_by_robot) and fit.distance_to(fit.track.with_camera(sensor)) < STEP_M
 
 
 def _is_shown(fit: Fit, found: Fits) -> bool:
     """Whether more of it matches than would by chance where another thing touches it, and that is not taken."""
     matched = {label: explanation.matched for label, explanation in fit.explanations.items()}
-    if max(share_of(fit.evidence.matched), share_of(matched.get(fit.main_label, np.zeros(1)))) < OVERLAP / 2:
+    if max(fraction_of(fit.evidence.matched), fraction_of(matched.get(fit.main_label, np.zeros(1)))) < OVERLAP / 2:
         return False
     taken = (own & ~_unclaimed(fit.snapshot.segments[label], found) for label, own in matched.items())
     return bool(sum(map(np.count_nonzero, taken)) <= MOST * sum(map(np.count_nonzero, matched.values())))
@@ -99,7 +99,7 @@ def _is_outgrown(key: int, found: Fits) -> bool:
     if fit.main_label not in fit.explanations:
         return True
     free = _unclaimed(fit.snapshot.segments[fit.main_label], found, key)
-    return share_of(fit.explanations[fit.main_label].appeared & free) > NEWCOMER
+    return fraction_of(fit.explanations[fit.main_label].appeared & free) > NEWCOMER
 
 
 def _searched(seekers: Mapping[int, Track], found: Fits, snapshot: Snapshot, sensor: Sensor) -> Fits:
@@ -114,9 +114,9 @@ def _searched(seekers: Mapping[int, Track], found: Fits, snapshot: Snapshot, sen
             if own not in (0, label) or np.linalg.norm(segment.centroid - centre) > reach:
                 continue
             free = _unclaimed(segment, found, key)
-            if share_of(free) < (OVERLAP if owners.get(label, key) == key else MOST) / 2:
+            if fraction_of(free) < (OVERLAP if owners.get(label, key) == key else MOST) / 2:
                 continue
-            part = replace(segment, probes=segment.probes[free], area=segment.area * share_of(free))
+            part = replace(segment, probes=segment.probes[free], area=segment.area * fraction_of(free))
             if fit := best_fit(Fit(track, snapshot, expected, label), part):
                 fits[row, column] = fit
                 scores[row, column] = agreement(fit, part) * max(1 - fit.distance_to(expected) / reach, OVERLAP)

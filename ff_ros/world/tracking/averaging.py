@@ -23,9 +23,9 @@ class Average:
 
     def add(self, view: View) -> None:
         if self.frames < MILESTONES[-1]:
-            verdict = view.look_up(self._first.points)
-            agrees = view.in_mask(verdict) & (np.abs(verdict.gap) < 2 * view.image.tolerance_at(self._first.points))
-            self._gaps += verdict.gap * agrees
+            lookup = view.look_up(self._first.points)
+            agrees = view.in_mask(lookup) & (np.abs(lookup.gap) < 2 * view.image.tolerance_at(self._first.points))
+            self._gaps += lookup.gap * agrees
             self._counts += agrees
         self.frames += 1
 

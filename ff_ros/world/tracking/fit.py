@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ff_ros.geometry.points import share_of
+from ff_ros.geometry.points import fraction_of
 from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.world.likelihood import MISFIT, MOST, OVERLAP, Evidence, compare
 from ff_ros.world.noise import SIGMAS
@@ -91,11 +91,11 @@ class Fit:
         now, before = self.evidence, still.evidence
         if distance < noise:
             return now.is_sound and before.contradiction > 2 * MISFIT
-        if now.contradiction > max(before.contradiction, MISFIT) or share_of(now.sunk & ~before.sunk) > MISFIT:
+        if now.contradiction > max(before.contradiction, MISFIT) or fraction_of(now.sunk & ~before.sunk) > MISFIT:
             return False
         if (self.label and now.score > before.score + OVERLAP) or before.contradiction - now.contradiction > MISFIT:
             return True
-        if share_of(now.matched[now.in_view & (now.labels != ROBOT) & now.facing]) < MOST:
+        if fraction_of(now.matched[now.in_view & (now.labels != ROBOT) & now.facing]) < MOST:
             return False
         if is_predicted and now.score > before.score:
             return True
@@ -105,7 +105,7 @@ class Fit:
             return False
         outlines = (track.model.outline.transformed(fit.pose) for fit in (still, self))
         left, reached = (compare(outline, snapshot, width / SIGMAS) for outline in outlines)
-        return share_of(left.seen_through) > share_of(reached.seen_through) + OVERLAP / 4
+        return fraction_of(left.seen_through) > fraction_of(reached.seen_through) + OVERLAP / 4
 
     def is_possible(self) -> bool:
         """Whether the track may have come here from afar. A like thing put on it, or before it, is not the track.
@@ -114,11 +114,11 @@ class Fit:
         """
         track, model = self.track, self.track.model
         place = Fit(track, self.snapshot, track.pose).evidence
-        empty = share_of(place.seen_through | place.bare)
-        if empty > max(OVERLAP, 2 * MISFIT * share_of(place.matched)) or not track.is_still:
+        empty = fraction_of(place.seen_through | place.bare)
+        if empty > max(OVERLAP, 2 * MISFIT * fraction_of(place.matched)) or not track.is_still:
             return True
-        now, is_there = self.evidence, share_of(place.matched) > MOST / 2 and not model.is_cut_off
-        if is_there or share_of(now.matched[now.facing & now.in_view]) < MOST:
+        now, is_there = self.evidence, fraction_of(place.matched) > MOST / 2 and not model.is_cut_off
+        if is_there or fraction_of(now.matched[now.facing & now.in_view]) < MOST:
             return False
         move = apply(inverted(track.pose) @ self.pose, model.centre) - model.centre
         return bool((np.abs(move @ model.box.pose[:3, :3]) < (1 - MISFIT) * model.box.size).all())

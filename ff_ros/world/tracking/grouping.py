@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial import cKDTree
 
-from ff_ros.geometry.points import at_most, share_of
+from ff_ros.geometry.points import at_most, fraction_of
 from ff_ros.segmentation.masks import Masks
 from ff_ros.world.likelihood import MOST, NEWCOMER, OVERLAP
 from ff_ros.world.snapshot import BACKGROUND, Snapshot
@@ -53,12 +53,12 @@ def grouped(masks: Masks, snapshot: Snapshot, fits: Mapping[int, Fit]) -> Groupi
 def _claims(label: int, snapshot: Snapshot, fits: Mapping[int, Fit]) -> tuple[list[int], list[int]]:
     """The tracks that share the mask out, and those that take only what they match of it."""
     explanations = {key: fit.explanations[label] for key, fit in fits.items() if label in fit.explanations}
-    shares = {key: share_of(explanation.matched) for key, explanation in explanations.items()}
+    shares = {key: fraction_of(explanation.matched) for key, explanation in explanations.items()}
     owners = [key for key in shares if fits[key].main_label == label or (shares[key] > MOST and fits[key].is_rigid)]
     guests = [key for key in shares if key not in owners and shares[key] > OVERLAP and fits[key].is_rigid]
     if not all(fits[key].is_rigid for key in owners):
         return owners, guests
-    appeared = share_of(np.all([explanations[key].appeared for key in owners], axis=0)) if owners else 0
+    appeared = fraction_of(np.all([explanations[key].appeared for key in owners], axis=0)) if owners else 0
     has_newcomer = appeared > NEWCOMER and not _is_speck(snapshot, label, appeared)
     return owners + [NEW] * (has_newcomer or not owners), guests
 

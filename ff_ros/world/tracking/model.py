@@ -8,7 +8,7 @@ import numpy as np
 
 from ff_ros.geometry.box import Box, upright_box
 from ff_ros.geometry.plane import Plane
-from ff_ros.geometry.points import at_most, bounds, share_of, thin
+from ff_ros.geometry.points import at_most, bounds, fraction_of, thin
 from ff_ros.geometry.transforms import unit
 from ff_ros.world.likelihood import MISFIT, OVERLAP
 from ff_ros.world.observation import Observation, View
@@ -79,12 +79,12 @@ class Model:
     def explain(self, points: np.ndarray, slack: float = 0.0) -> Explanation:
         matched, appeared, behind = np.zeros((3, len(points)), bool)
         for view in self.views:
-            verdict = view.look_up(points, slack)
-            in_mask = view.in_mask(verdict)
-            matched |= verdict.on_surface & in_mask
-            if verdict.seen_through.any():
-                appeared |= verdict.seen_through & view.look_up(points, slack + self.leeway).seen_through
-            behind |= in_mask & (verdict.gap < 0) & (verdict.gap > -2 * self.radius)
+            lookup = view.look_up(points, slack)
+            in_mask = view.in_mask(lookup)
+            matched |= lookup.on_surface & in_mask
+            if lookup.seen_through.any():
+                appeared |= lookup.seen_through & view.look_up(points, slack + self.leeway).seen_through
+            behind |= in_mask & (lookup.gap < 0) & (lookup.gap > -2 * self.radius)
         return Explanation(matched, appeared & ~matched, behind & ~appeared)
 
     def fused(self, view: View, support: Plane | None, most_views: int) -> "Model":
@@ -92,7 +92,7 @@ class Model:
         if view in self.views or not self._gains_from(view):
             return self
         own = ~self.explain(view.points).appeared
-        is_better = share_of(own) > 1 - MISFIT and self._gains_from(view := view.keeping(own))
+        is_better = fraction_of(own) > 1 - MISFIT and self._gains_from(view := view.keeping(own))
         return self.with_view(view, support, most_views) if is_better else self
 
     def _gains_from(self, view: View) -> bool:
@@ -119,9 +119,9 @@ def _area_measured_best(view: View, views: Sequence[View], factor: float, within
     probes, rivals = view.probes, np.zeros(len(view.probes))
     for other in views:
         if other is not view and unit(other.eye - view.centroid) @ unit(view.eye - view.centroid) >= within:
-            verdict = other.look_up(probes.points)
-            rivals = np.maximum(rivals, _precision(other, probes) * (verdict.on_surface & other.in_mask(verdict)))
-    return view.area * share_of(_precision(view, probes) > factor * rivals)
+            lookup = other.look_up(probes.points)
+            rivals = np.maximum(rivals, _precision(other, probes) * (lookup.on_surface & other.in_mask(lookup)))
+    return view.area * fraction_of(_precision(view, probes) > factor * rivals)
 
 
 def _bounds_alone(view: View, views: Sequence[View]) -> bool:
@@ -130,9 +130,9 @@ def _bounds_alone(view: View, views: Sequence[View]) -> bool:
     is_empty = view.look_up(beyond).seen_through
     for other in views:
         if other is not view:
-            verdict = other.look_up(beyond)
-            is_empty &= ~verdict.seen_through & ~((verdict.gap > 0) & verdict.in_view)
-    return share_of(is_empty) > OVERLAP / 2
+            lookup = other.look_up(beyond)
+            is_empty &= ~lookup.seen_through & ~((lookup.gap > 0) & lookup.in_view)
+    return fraction_of(is_empty) > OVERLAP / 2
 
 
 def _precision(view: View, probes: Surfels) -> np.ndarray:

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from ff_ros.geometry.imaging.visibility import DepthImage
-from ff_ros.geometry.points import share_of
+from ff_ros.geometry.points import fraction_of
 from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.segmentation.masks import Masks
 from ff_ros.world.likelihood import MISFIT, MOST, OVERLAP
@@ -32,9 +32,9 @@ def is_parted(fit: Fit, masks: Masks) -> bool:
     What is not seen of it would be forgotten, so it must be in full view.
     """
     evidence = fit.evidence
-    parts = [label for label, explanation in fit.explanations.items() if share_of(explanation.matched) > MOST]
+    parts = [label for label, explanation in fit.explanations.items() if fraction_of(explanation.matched) > MOST]
     others = evidence.matched & np.isin(evidence.labels, parts) & (evidence.labels != fit.main_label)
-    if share_of(others) < OVERLAP / 2 or share_of(evidence.in_view) < 1 - MISFIT:
+    if fraction_of(others) < OVERLAP / 2 or fraction_of(evidence.in_view) < 1 - MISFIT:
         return False
     points = fit.track.probes(fit.pose).points
     return _log_odds(points[evidence.matched & (evidence.labels == fit.main_label)], points[others], (fit,), masks) < 0
@@ -56,12 +56,12 @@ def _log_odds(first: np.ndarray, second: np.ndarray, fits: tuple[Fit, ...], mask
 
 
 def _opinion(first: np.ndarray, second: np.ndarray, image: DepthImage, masks: Masks, leeway: float) -> float:
-    verdicts = image.look_up(first), image.look_up(second)
-    if any(share_of(image.look_up(points, leeway).seen_through) > MOST / 2 for points in (first, second)):
+    lookups = image.look_up(first), image.look_up(second)
+    if any(fraction_of(image.look_up(points, leeway).seen_through) > MOST / 2 for points in (first, second)):
         return -np.inf  # one was there without the other
     names = masks.labels if masks.patches is None else masks.patches.image
     count = int(names.max()) + 1 if masks.patches is None else masks.patches.count
-    one, other = (np.bincount(names[verdict.pixels][verdict.on_surface], minlength=count) for verdict in verdicts)
+    one, other = (np.bincount(names[lookup.pixels][lookup.on_surface], minlength=count) for lookup in lookups)
     one[0] = other[0] = 0
     if not (one.any() and other.any()):
         return 0.0

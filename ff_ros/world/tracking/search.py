@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ff_ros.geometry.points import share_of
+from ff_ros.geometry.points import fraction_of
 from ff_ros.geometry.transforms import apply, shift
 from ff_ros.world.likelihood import MISFIT, MOST, NEWCOMER, OVERLAP, THROUGH_COST
 from ff_ros.world.registration import twisted
@@ -21,7 +21,7 @@ def best_fit(expected: Fit, segment: Segment, is_named: bool = False) -> Fit | N
     """
     track, image = expected.track, expected.snapshot.image
     fallback = expected if agreement(expected, segment) > 0 else None
-    if fallback and share_of(expected.explain(segment.probes.points).appeared) <= NEWCOMER:
+    if fallback and fraction_of(expected.explain(segment.probes.points).appeared) <= NEWCOMER:
         return expected
     offset = segment.centroid - track.probes(expected.pose).middle(image)
     shifted = replace(expected, pose=shift(*offset) @ expected.pose)
@@ -42,13 +42,13 @@ def best_fit(expected: Fit, segment: Segment, is_named: bool = False) -> Fit | N
 def agreement(fit: Fit, segment: Segment) -> float:
     """From 0 to 1, both ways: how much of the one is the other. Views from opposite sides share only their shadows."""
     evidence, explanation = fit.evidence, fit.explain(segment.probes.points)
-    contradiction = max(map(share_of, (evidence.seen_through, evidence.sunk, explanation.appeared)))
+    contradiction = max(map(fraction_of, (evidence.seen_through, evidence.sunk, explanation.appeared)))
     if contradiction > (MISFIT if evidence.is_sound else MISFIT / 2):
         return 0.0
     in_mask = evidence.labels == segment.label
     was_glimpsed = fit.track.model.area < MOST * segment.area and not explanation.appeared.any()
-    shared = max(share_of(explanation.matched), share_of(evidence.matched & in_mask) * was_glimpsed)
-    shadowed = min(share_of(explanation.matched | explanation.behind), share_of(in_mask[evidence.in_view]))
+    shared = max(fraction_of(explanation.matched), fraction_of(evidence.matched & in_mask) * was_glimpsed)
+    shadowed = min(fraction_of(explanation.matched | explanation.behind), fraction_of(in_mask[evidence.in_view]))
     if shared < OVERLAP and shadowed < MOST:
         return 0.0
     return max(shared, MOST * shadowed) * (1 - THROUGH_COST * contradiction)

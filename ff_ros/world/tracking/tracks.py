@@ -8,7 +8,7 @@ import numpy as np
 from ff_ros.errors import InputError
 from ff_ros.geometry.neighbours import nearest_among
 from ff_ros.geometry.plane import Plane
-from ff_ros.geometry.points import share_of
+from ff_ros.geometry.points import fraction_of
 from ff_ros.geometry.transforms import inverted
 from ff_ros.limits import MOST_OBJECTS
 from ff_ros.segmentation.masks import Masks
@@ -165,16 +165,16 @@ def _on_top_of(observation: Observation, tracks: Iterable[Track]) -> Observation
         return observation
     for track in tracks:
         probes = track.probes()
-        heights, verdict = support.height(probes.points), view.look_up(probes.points)
+        heights, lookup = support.height(probes.points), view.look_up(probes.points)
         covered = (probes.normals @ support.normal > LEVEL) & (heights < foot + CONTACT_M)
-        covered &= view.in_mask(verdict) & ~verdict.on_surface
-        if share_of(covered) > OVERLAP:
+        covered &= view.in_mask(lookup) & ~lookup.on_surface
+        if fraction_of(covered) > OVERLAP:
             above, below = (
                 points - support.height(points)[:, None] * support.normal
                 for points in (view.probes.points, probes.points)
             )
             covered &= nearest_among(above, below)[0] < CONTACT_M
-        if share_of(covered) > OVERLAP:
+        if fraction_of(covered) > OVERLAP:
             return replace(
                 observation, support=Plane(support.normal, support.offset + float(np.median(heights[covered])))
             )
@@ -185,11 +185,11 @@ def _follow(fit: Fit, observation: Observation | None, sensor: Sensor, most_view
     track, image = fit.track, fit.snapshot.image
     if fit.main_label:
         track.masked_s += sensor.period
-    elif not track.is_confirmed and share_of(fit.evidence.matched) > MOST / 2:  # in plain view, and in no mask
+    elif not track.is_confirmed and fraction_of(fit.evidence.matched) > MOST / 2:  # in plain view, and in no mask
         track.masked_s -= sensor.period
     if not fit.is_rigid:
         # A glimpse of an object that is otherwise hidden cannot overrule what is known of it.
-        is_gross = share_of(fit.evidence.seen_through) > 2 * MISFIT
+        is_gross = fraction_of(fit.evidence.seen_through) > 2 * MISFIT
         if observation and track.grip is None and (is_gross or track.doubted_s > PATIENCE_S):
             track.restart(observation, sensor)
         return
@@ -202,7 +202,7 @@ def _follow(fit: Fit, observation: Observation | None, sensor: Sensor, most_view
     track.move(fit.pose, sensor)
     if observation:
         # While the camera moves fast, a view that is cut off lacks the edges that would fix its place.
-        is_pinned = share_of(fit.evidence.in_view) > 1 - MISFIT or not _is_blurred(observation.views[0], sensor)
+        is_pinned = fraction_of(fit.evidence.in_view) > 1 - MISFIT or not _is_blurred(observation.views[0], sensor)
         pose = fit.pose if fit.exact_pose is None else fit.exact_pose
         track.see(
             observation, pose, sensor, most_views * (is_pinned and is_located and fit.evidence.contradiction < MISFIT)
@@ -217,17 +217,17 @@ def _has_gone(track: Track, snapshot: Snapshot, fit: Fit | None, is_in_sight: bo
     """Out of view, hidden and unmeasured are no evidence."""
     evidence = (fit or Fit(track, snapshot, track.pose)).evidence
     front = evidence.facing
-    if not track.is_confirmed and (track.masked_s < -PATIENCE_S or share_of(evidence.on_robot[front]) > MOST / 2):
+    if not track.is_confirmed and (track.masked_s < -PATIENCE_S or fraction_of(evidence.on_robot[front]) > MOST / 2):
         return True  # it never was an object
     if is_in_sight and (fit is None or fit.main_label):
         return False
     others = evidence.matched & (evidence.labels > 0) & (fit is None)
-    if share_of(others & front) > MOST * max(share_of(front), MOST):
+    if fraction_of(others & front) > MOST * max(fraction_of(front), MOST):
         return True  # all that shows of it is another's surface
     is_placed = snapshot.slack < snapshot.image.tolerance_at(track.centre) or evidence.in_view.all()
-    empty = share_of(evidence.seen_through | evidence.bare & is_placed)
+    empty = fraction_of(evidence.seen_through | evidence.bare & is_placed)
     if track.seen_at - track.motion.moved_at < PATIENCE_S and not evidence.matched.any():
         # It was on its way out of the image, so the little that was last seen of it is all that can be missed.
         outline = compare(track.model.outline.transformed(track.pose), snapshot, snapshot.slack)
         return bool(evidence.seen_through.any() or outline.seen_through.any()) and not outline.matched.any()
-    return empty > max(share_of(evidence.matched & ~others), MISFIT)
+    return empty > max(fraction_of(evidence.matched & ~others), MISFIT)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ff_ros.geometry.transforms import rigid, shift, turn_about_z
+from ff_ros.geometry.transforms import rigid, rotation_about_z, shift
 from ff_ros.grasping.gripper import Gripper, Tool
 
 FRANKA_LENGTH_M = 0.113  # from the origin of its `hand` link to the fingers' ends
@@ -27,5 +27,5 @@ def mounting(gripper: Tool, width: float) -> Mounting:
     # The 2F-85's fingers swing on levers, so they advance as they close. They do so along the link's x.
     angle = np.arccos((ROBOTIQ_LEVER.real - (gripper.opening - width) / 2) / abs(ROBOTIQ_LEVER))
     length = ROBOTIQ_OPEN_LENGTH_M + abs(ROBOTIQ_LEVER) * np.sin(angle) - ROBOTIQ_LEVER.imag
-    link = rigid(turn_about_z(np.pi / 2), (0, 0, -length))
+    link = rigid(rotation_about_z(np.pi / 2), (0, 0, -length))
     return Mounting(link, "robotiq_85_left_knuckle_joint", max(float(angle - np.angle(ROBOTIQ_LEVER)), 0.0))

@@ -184,12 +184,12 @@ def _is_replaced(old: Obstacle, ours: Iterable[Obstacle]) -> bool:
 def _shows_place(frame: Frame, box: Box) -> bool:
     """Whether the camera measured most of the box: what is in it, or what lies behind. The robot's body is no view."""
     probes = apply(box.pose, PROBES * box.size)
-    verdict = look_up(probes, frame.depth, frame.camera, frame.world_from_optical)
-    depth = frame.depth[verdict.pixels]
-    measured = apply(frame.world_from_optical, frame.camera.points_at(*verdict.pixels, depth))
-    seen = verdict.in_view & (depth > 0) & (verdict.seen_through | _with_margin(box).contains(measured))
+    lookup = look_up(probes, frame.depth, frame.camera, frame.world_from_optical)
+    depth = frame.depth[lookup.pixels]
+    measured = apply(frame.world_from_optical, frame.camera.points_at(*lookup.pixels, depth))
+    seen = lookup.in_view & (depth > 0) & (lookup.seen_through | _with_margin(box).contains(measured))
     if frame.exclusion is not None:
-        seen &= verdict.seen_through | (frame.exclusion[verdict.pixels] == 0)
+        seen &= lookup.seen_through | (frame.exclusion[lookup.pixels] == 0)
     return bool(seen.mean() > SEEN_FRACTION)
 
 
