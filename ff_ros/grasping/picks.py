@@ -33,7 +33,7 @@ class Search(NamedTuple):
     situation: tuple  # a search that found nothing is repeated as soon as this changes
     object_pose: np.ndarray
     plan: Plan
-    checked: tuple[float, Plan]  # a keyframe's stamp, and those of the grasps that passed on it
+    checked: tuple[tuple, Plan]  # the obstacles that it was last checked among, and the grasps that passed
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ class Picks:
         plan = plan_on(self.scene.body(found.id), self.scene, gripper)
         for key in self.searches.keys() - {other.id for other in self.result.objects}:
             self.searches.pop(key, None)
-        checked = self.result.keyframe_stamp, plan
+        checked = self._obstacles, plan
         self.searches[found.id] = Search(
             self.result.frame.stamp, self._situation(found), found.shape.pose, plan, checked
         )
@@ -82,18 +82,25 @@ class Picks:
         search = self.searches.get(found.id)
         if search is None or not 0 < self.result.frame.stamp - search.stamp < SEARCH_LASTS_S:
             return None
-        is_alike, (keyframe_stamp, plan) = search.situation == self._situation(found), search.checked
+        is_alike, (obstacles, plan) = search.situation == self._situation(found), search.checked
         if not plan.grasps:
             return plan if is_alike else None
-        if is_alike and keyframe_stamp == self.result.keyframe_stamp < self.result.frame.stamp:
+        if is_alike and obstacles == self._obstacles:
             return plan
         poses = found.shape.pose @ inverted(search.object_pose) @ [grasp.pose for grasp in search.plan.grasps]
         scene = scene_of(_near_the_hand(self.result, found, poses, gripper, self.padding), self.padding, self._view)
         grasps = grasps_at(poses, scene.body(found.id), scene, gripper)
         if not grasps or grasps[0].score <= AS_GOOD * search.plan.grasps[0].score:
             return None
-        self.searches[found.id] = search._replace(checked=(self.result.keyframe_stamp, Plan(grasps)))
+        self.searches[found.id] = search._replace(checked=(self._obstacles, Plan(grasps)))
         return Plan(grasps)
+
+    @cached_property
+    def _obstacles(self) -> tuple:
+        """Equal for the frames that show nothing new since one keyframe, unless another camera has."""
+        result = self.result
+        boxes = [found.box for found in result.objects + result.hidden] + [*result.unknown]
+        return result.keyframe_stamp, self.region, len(result.surroundings), [box.pose.tobytes() for box in boxes]
 
     def _situation(self, found: SceneObject) -> tuple:
         return self.gripper, self.padding, [other.shape_version for other in self.result.objects]

@@ -48,6 +48,8 @@ HARD_SCRIPTS = {
     "a shape heals when its cover leaves": 91_035,
     "latency is found from far off": 91_036,
     "a second camera's view is registered finely": 91_005,
+    "a thing that has left does not take a mask that is explained": 120_021,
+    "a glimpse drops no views": 120_052,
     "a long move is registered to its end": 91_068,
 }
 

@@ -60,7 +60,8 @@ def _followed(tracks: Mapping[int, Track], snapshot: Snapshot, sensor: Sensor) -
         is_settled = best.evidence.is_sound and best.evidence.score > OVERLAP and not best.evidence.is_by_robot
         for start in () if is_settled else others:
             fit = Fit(track, snapshot, start).refined()
-            is_better = fit.evidence.is_sound and fit.evidence.score > best.evidence.score
+            least = MOST / 2 if track.is_still else -np.inf  # a glimpse does not set a thing moving
+            is_better = fit.evidence.is_sound and fit.evidence.score > max(best.evidence.score, least)
             if is_better and fit.distance_to(start) < GATE_M and (fit.is_possible() or _rides(fit, first_fit, sensor)):
                 best = fit
         fits[key] = best
@@ -114,7 +115,8 @@ def _searched(seekers: Mapping[int, Track], found: Fits, snapshot: Snapshot, sen
             if own not in (0, label) or np.linalg.norm(segment.centroid - centre) > reach:
                 continue
             free = _unclaimed(segment, found, key)
-            if fraction_of(free) < (OVERLAP if owners.get(label, key) == key else MOST) / 2:
+            owner = owners.get(label, key)
+            if fraction_of(free) < OVERLAP / 2 or (owner != key and not _is_outgrown(owner, found)):
                 continue
             part = replace(segment, probes=segment.probes[free], area=segment.area * fraction_of(free))
             if fit := best_fit(Fit(track, snapshot, expected, label), part):

@@ -104,7 +104,7 @@ class Tracks:
                 del fits[part], self.known[part]
                 fits[key].track.has_absorbed = True
         for key, fit in fits.items():
-            is_doubted = not fit.is_rigid or fit.evidence.contradiction > MISFIT or is_parted(fit, masks)
+            is_doubted = not fit.is_rigid or fraction_of(fit.evidence.seen_through) > MISFIT or is_parted(fit, masks)
             fit.track.doubted_s = fit.track.doubted_s + sensor.period if is_doubted else 0.0
             if fit.is_rigid and fit.track.doubted_s > PATIENCE_S and fit.track.grip is None:
                 fits[key] = replace(fit, is_rigid=False)
@@ -226,7 +226,8 @@ def _has_gone(track: Track, snapshot: Snapshot, fit: Fit | None, is_in_sight: bo
         return True  # all that shows of it is another's surface
     is_placed = snapshot.slack < snapshot.image.tolerance_at(track.centre) or evidence.in_view.all()
     empty = fraction_of(evidence.seen_through | evidence.bare & is_placed)
-    if track.seen_at - track.motion.moved_at < PATIENCE_S and not evidence.matched.any():
+    is_leaving = track.seen_at - track.motion.moved_at < PATIENCE_S and not evidence.in_view.all()
+    if is_leaving and not evidence.matched.any():
         # It was on its way out of the image, so the little that was last seen of it is all that can be missed.
         outline = compare(track.model.outline.transformed(track.pose), snapshot, snapshot.slack)
         return bool(evidence.seen_through.any() or outline.seen_through.any()) and not outline.matched.any()
