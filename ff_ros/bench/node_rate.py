@@ -69,11 +69,12 @@ def _latencies(node: Node, process: subprocess.Popen, frames: list[Frame]) -> np
     def send() -> None:
         index, stamp = next(indices) % len(frames), messages.time(time.time())
         pose = frames[index].world_from_optical
-        publishers["/tf"].publish(messages.transforms(messages.header(stamp, "table"), {"camera": pose}))
         sent_at[stamp.sec, stamp.nanosec] = time.perf_counter()
         for topic, message in images[index].items():
             message.header.stamp = stamp
             publishers[topic].publish(message)
+        # Last, or the image would overwrite it in this process's shared memory. A robot has a process of its own.
+        publishers["/tf"].publish(messages.transforms(messages.header(stamp, "table"), {"camera": pose}))
 
     def hear(grasps: Any) -> None:
         answered_at.setdefault((grasps.header.stamp.sec, grasps.header.stamp.nanosec), time.perf_counter())

@@ -21,6 +21,15 @@ def test_after_a_stall_a_frame_whose_colour_is_still_on_its_way_is_not_served_wi
     assert (seconds_of(bundle.message), "color" in bundle.beside) == (1.0, True)
 
 
+def test_a_frame_whose_camera_info_was_lost_does_not_wait_for_it(frame):
+    stream = FrameStream(StreamSettings(), {}, print)
+    for seconds in (1.0, 1.2):
+        for role, message in camera_messages(bag_messages, frame, header(seconds)).items():
+            if (role, seconds) != ("camera_info", 1.2):
+                stream.add(role, message, seconds)
+    assert seconds_of(stream.take_newest(1.21).message) == 1.2
+
+
 def test_the_next_frame_is_fetched_during_the_work_on_this_one():
     fetched = threading.Event()
     prefetcher = Prefetcher(lambda: fetched.set() or "frame")

@@ -21,6 +21,7 @@ from ff_ros.io.ros.transports import bytes_of
 from ff_ros.settings import StreamSettings
 
 GRACE_S = 0.3  # for a companion that usually comes with the depth
+INFO_GRACE_S = 0.002  # a CameraInfo that is later was overwritten by its image in Fast DDS, and the last one serves
 MOST_HELD = 150  # messages of one role: 5 s at 30 Hz
 MOST_BYTES = 100_000_000  # of one role's held messages
 SAME_CAMERA_S = 0.1  # a cloud this near in time to a stream of depth is that depth again
@@ -78,7 +79,8 @@ class FrameStream:
                 self.waiting_for = str(error)
                 continue
             stamp = seconds_of(bundle.message)
-            if now - bundle.arrived < GRACE_S and self._usual_companions(index) - self._companions_at(stamp):
+            awaited = self._usual_companions(index) - self._companions_at(stamp)
+            if any(now - bundle.arrived < (INFO_GRACE_S if role.endswith("_info") else GRACE_S) for role in awaited):
                 continue
             for _ in range(index + 1):
                 self._pending.popleft()

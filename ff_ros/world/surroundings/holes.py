@@ -1,6 +1,7 @@
 """Holes in the depth of a support. Glass leaves them, so they are unknown space and never free."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
@@ -8,8 +9,8 @@ from scipy import ndimage
 from ff_ros.geometry.camera import depth_tolerance
 from ff_ros.geometry.imaging.visibility import DepthImage
 from ff_ros.geometry.plane import Plane
-from ff_ros.geometry.transforms import apply, inverted
-from ff_ros.geometry.vectors import compiled
+from ff_ros.geometry.transforms import apply
+from ff_ros.geometry.vectors import compiled, moved
 from ff_ros.world.snapshot import ROBOT, Snapshot
 
 WORKING_WIDTH = 320
@@ -30,7 +31,7 @@ def holes_in(snapshot: Snapshot, plane: Plane, known: Callable[[], np.ndarray], 
     robot = snapshot.labels[::step, ::step] == ROBOT
     if next(_holes(image, robot, plane, max_range), None) is None:
         return []
-    _fill_in(image, known())
+    image = replace(image, depth=_filled_in(depth, image.pixel_from_world, known()))
     return list(_holes(image, robot, plane, max_range))
 
 
@@ -62,14 +63,19 @@ def _holes(image: DepthImage, robot: np.ndarray, plane: Plane, max_range: float)
             yield apply(image.world_from_optical, foot)
 
 
-def _fill_in(image: DepthImage, points: np.ndarray) -> None:
-    """Draw the points where there is no depth."""
-    optical = apply(inverted(image.world_from_optical), points)
-    rows, columns, in_view = image.camera.pixels_of(optical)
-    nearest = np.full(image.depth.shape, np.inf, np.float32)
-    np.minimum.at(nearest, (rows[in_view], columns[in_view]), optical[in_view, 2])
-    nearest = ndimage.minimum_filter(nearest, 2 * RIM + 1)
-    np.copyto(image.depth, nearest, where=(image.depth == 0) & np.isfinite(nearest))
+@compiled
+def _filled_in(depth: np.ndarray, pixel_from_world: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """With the points drawn where there is no depth."""
+    filled = depth.copy()
+    for x, y, z in points:
+        u, v, distance = moved(pixel_from_world, x, y, z)
+        if distance > 0 and 0 <= v < distance * depth.shape[0] and 0 <= u < distance * depth.shape[1]:
+            row, column = round(v / distance), round(u / distance)
+            for r in range(max(row - RIM, 0), min(row + RIM + 1, depth.shape[0])):
+                for c in range(max(column - RIM, 0), min(column + RIM + 1, depth.shape[1])):
+                    if depth[r, c] == 0 and not 0 < filled[r, c] < distance:
+                        filled[r, c] = distance
+    return filled
 
 
 @compiled
