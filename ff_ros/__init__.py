@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ff_ros.pipeline import Pipeline
     from ff_ros.result import Result, SceneObject
 
-# By default torch's idle threads spin for long, on the cores that a busy neighbour leaves to the one that they wait for.
+# By default torch's idle threads spin, on the cores that a busy neighbour leaves to the one that they wait for.
 # If they sleep at once, to wake them for each layer costs all that they gain. OpenMP reads this when torch is loaded.
 if "OMP_WAIT_POLICY" not in os.environ:
     os.environ.update(OMP_WAIT_POLICY="PASSIVE", GOMP_SPINCOUNT=os.environ.get("GOMP_SPINCOUNT", "700"))
