@@ -126,12 +126,12 @@ def _area_measured_best(view: View, views: Sequence[View], factor: float, within
 
 def _bounds_alone(view: View, views: Sequence[View]) -> bool:
     """Whether only this view shows where some of the object ends, as when a hand covers its top in the others."""
-    beyond = view.outline + 2 * view.image.tolerance_at(view.centroid) * unit(view.outline - view.centroid) * 1.5
+    beyond = view.outline + 3 * view.image.tolerance_at(view.centroid) * unit(view.outline - view.centroid)
     is_empty = view.look_up(beyond).seen_through
     for other in views:
         if other is not view:
             lookup = other.look_up(beyond)
-            is_empty &= ~lookup.seen_through & ~((lookup.gap > 0) & lookup.in_view)
+            is_empty &= ~(lookup.in_view & (lookup.gap > 0))
     return fraction_of(is_empty) > OVERLAP / 2
 
 
