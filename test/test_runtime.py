@@ -71,11 +71,11 @@ def test_all_compiled_code_goes_through_our_cache():
     assert [path.name for path in (ROOT / "ff_ros").rglob("*.py") if "cache=True" in path.read_text()] == []
 
 
-def test_torchs_threads_sleep_while_they_wait_so_that_other_programs_can_share_the_cores():
+def test_torchs_threads_soon_sleep_while_they_wait_so_that_other_programs_can_share_the_cores():
     environment = {name: value for name, value in os.environ.items() if "OMP_" not in name}
     command = [sys.executable, "-c", "import ff_ros.runtime.hardware"]
     shown = subprocess.run(command, env=environment | {"OMP_DISPLAY_ENV": "verbose"}, capture_output=True, text=True)
-    assert "GOMP_SPINCOUNT = '0'" in shown.stderr
+    assert 0 < int(shown.stderr.split("GOMP_SPINCOUNT = '")[1].split("'")[0]) < 1000  # it is 300,000 unasked
 
 
 def test_an_optional_package_cannot_leave_autocast_on(monkeypatch, tmp_path):

@@ -93,7 +93,7 @@ def test_moveit_follows_the_world_through_lost_messages_a_grasp_and_restarts(ros
     with running(ros, target_frame="table", moveit=mode) as client:
         planner = Planner(client.node, mode)
         show = showing(client, planner)
-        show(scene, frames=6)  # after which a resting camera's shapes last for ten more
+        show(scene, frames=9)  # the shapes are improved one a frame from the fourth, and then last until the 16th
         names = planner.objects
         assert len(names) == 5
         assert any(name.endswith("ff_ros_support") for name in planner.world)
