@@ -14,7 +14,7 @@ from ff_ros.limits import MOST_OBJECTS
 from ff_ros.segmentation.masks import Masks
 from ff_ros.settings import PipelineSettings
 from ff_ros.world.likelihood import MISFIT, MOST, OVERLAP, compare
-from ff_ros.world.noise import PATIENCE_S
+from ff_ros.world.noise import PATIENCE_S, SIGMAS
 from ff_ros.world.observation import Observation, View
 from ff_ros.world.scope import in_workspace
 from ff_ros.world.sensor import Sensor
@@ -48,7 +48,7 @@ class Tracks:
         """Those that stand still, unless most in sight move: then the rest are likely on the same belt."""
         is_still = [track.is_still for key, track in self.known.items() if key in sensor.in_sight]
         is_belt = is_still.count(False) > max(is_still.count(True), 1)
-        return [] if is_belt else [track for track in self.recognisable.values() if track.is_still]
+        return [] if is_belt else [track for track in self.known.values() if track.is_still]
 
     def clear(self) -> None:
         self.known, self._departed = {}, {}
@@ -127,15 +127,20 @@ class Tracks:
         ids = {label: key for key, label in labels.items() if label in sighting.observations}
         for key, fit in fits.items():
             _follow(fit, sighting.observations.get(labels[key]), sensor, most_views)
+        unseen = {key: track for key, track in self.known.items() if key not in fits and not labels_are_ids}
+        suspected: set[int] = set()
         for label, observation in sighting.observations.items():
             if label not in ids:
+                if suspects := _suspects(unseen, observation.views[0], sighting.snapshot, sensor):
+                    suspected |= suspects
+                    continue  # it stays in the background until the camera has been located, or has stopped
                 taken = self.recognisable.keys()
                 ids[label] = label if labels_are_ids and label not in taken else self._ids.new(taken)
                 self.known[ids[label]] = Track(_on_top_of(observation, self.known.values()), sensor)
             track = self.known[ids[label]]
             track.name = sighting.masks.names.get(label, "object")
             track.score = sighting.masks.scores.get(label, track.score)
-        sensor.in_sight = set(ids.values())
+        sensor.in_sight = set(ids.values()) | suspected
         return ids
 
     def forget(
@@ -156,6 +161,16 @@ class Tracks:
         self.evicted = max(len(self.known) - MOST_OBJECTS, 0)
         for key in sorted(self.known, key=lambda key: self.known[key].seen_at)[: self.evicted]:
             del self.known[key]
+
+
+def _suspects(tracks: Mapping[int, Track], view: View, snapshot: Snapshot, sensor: Sensor) -> set[int]:
+    """The tracks that the error of a moving camera's pose could make look like this new thing."""
+    blur = sensor.blur(view.centroid)
+    sigma = blur + snapshot.slack
+    if not blur or sigma < view.image.tolerance_at(view.centroid):
+        return set()
+    gaps = {key: np.linalg.norm(track.centre - view.centroid) - track.model.radius for key, track in tracks.items()}
+    return {key for key, gap in gaps.items() if gap < SIGMAS * sigma}
 
 
 def _on_top_of(observation: Observation, tracks: Iterable[Track]) -> Observation:
