@@ -21,6 +21,7 @@ from ff_ros.world.tracking.fit import GATE_M
 from ff_ros.world.tracking.track import Track
 
 LIFETIME_S = 0.15  # a change that is too slight to be noticed here waits no longer
+FARTHEST_M = 0.06  # that the camera may travel: from farther, it sees new surface
 SLACK_M = 0.003  # beyond the noise
 LATTICE_PIXELS = 12_000  # that are checked
 
@@ -50,6 +51,8 @@ class Keyframe:
     def located(self, frame: Frame) -> Frame | None:
         """The frame with its pose corrected, if nothing has come, gone or moved since this one."""
         if not self.is_recent(frame) or self.calm_frames < MILESTONES[-1] or frame.labels is not None:
+            return None
+        if np.linalg.norm(frame.world_from_optical[:3, 3] - self.frame.world_from_optical[:3, 3]) > FARTHEST_M:
             return None
         then = self.sighting.snapshot.image
         pose = then.world_from_optical @ inverted(self.frame.world_from_optical) @ frame.world_from_optical

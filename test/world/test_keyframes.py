@@ -60,6 +60,11 @@ def test_labels_and_the_pose_follow_a_camera_whose_stamps_are_late(stream):
     assert (ours & true).sum() > 0.93 * (ours | true).sum()
 
 
+def test_a_frame_from_a_new_viewpoint_is_a_keyframe(stream):
+    stream.settle()
+    assert not is_carried(stream.next(azimuth=0.15))
+
+
 @pytest.mark.parametrize(
     "things",
     [

@@ -50,6 +50,7 @@ HARD_SCRIPTS = {
     "a second camera's view is registered finely": 91_005,
     "a thing that has left does not take a mask that is explained": 120_021,
     "nothing is new while the camera is not located": 130_043,
+    "no support cuts off what is measured below it": 140_070,
     "a glimpse drops no views": 120_052,
     "a long move is registered to its end": 91_068,
 }

@@ -60,7 +60,7 @@ def _followed(tracks: Mapping[int, Track], snapshot: Snapshot, sensor: Sensor) -
         is_settled = best.evidence.is_sound and best.evidence.score > OVERLAP and not best.evidence.is_by_robot
         for start in () if is_settled else others:
             fit = Fit(track, snapshot, start).refined()
-            least = MOST / 2 if track.is_still else -np.inf  # a glimpse does not set a thing moving
+            least = 2 * MISFIT if track.is_still else -np.inf  # a glimpse does not set a thing moving
             is_better = fit.evidence.is_sound and fit.evidence.score > max(best.evidence.score, least)
             if is_better and fit.distance_to(start) < GATE_M and (fit.is_possible() or _rides(fit, first_fit, sensor)):
                 best = fit

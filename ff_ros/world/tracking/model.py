@@ -13,6 +13,7 @@ from ff_ros.geometry.transforms import unit
 from ff_ros.world.likelihood import MISFIT, OVERLAP
 from ff_ros.world.observation import Observation, View
 from ff_ros.world.surfels import PROBES, Surfels, concatenated
+from ff_ros.world.surroundings.planes import stands_over
 
 SAME_SIDE = np.cos(np.radians(45))
 SHARPER = 3.5  # times the precision, for a measurement to replace another: four frames, or half the noise
@@ -109,8 +110,9 @@ class Model:
             unique = [_area_measured_best(own, views, SHARPER, -1) for own in views]
             unique[0] -= OVERLAP * view.area  # a change costs a completion
             del views[int(np.argmin(unique))]
-        # The plane that the object first stood on still bounds it, however it is carried.
-        observation = Observation(tuple(views), self.observation.support or support)
+        # The plane that the object first stood on still bounds it, however it is carried, unless more shows below.
+        first = self.observation.support
+        observation = Observation(tuple(views), first if first and stands_over(first, view.points) else support)
         return self if observation.views == self.views else Model(observation)
 
 

@@ -103,9 +103,9 @@ class Tracks:
             if key in fits and part in fits and fits[part].track.grip is None:
                 del fits[part], self.known[part]
                 fits[key].track.has_absorbed = True
-        for key, fit in fits.items():
+        for key, fit in fits.items():  # one frame is never enough, however slow the camera
             is_doubted = not fit.is_rigid or fraction_of(fit.evidence.seen_through) > MISFIT or is_parted(fit, masks)
-            fit.track.doubted_s = fit.track.doubted_s + sensor.period if is_doubted else 0.0
+            fit.track.doubted_s = fit.track.doubted_s + min(sensor.period, MOST * PATIENCE_S) if is_doubted else 0.0
             if fit.is_rigid and fit.track.doubted_s > PATIENCE_S and fit.track.grip is None:
                 fits[key] = replace(fit, is_rigid=False)
         return fits, grouped(masks, snapshot, fits)
