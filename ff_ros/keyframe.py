@@ -17,7 +17,7 @@ from ff_ros.world.sighting import Sighting
 from ff_ros.world.snapshot import BACKGROUND
 from ff_ros.world.surfels import NO_SURFELS, PROBES, Surfels, concatenated
 from ff_ros.world.tracking.averaging import MILESTONES
-from ff_ros.world.tracking.fit import GATE_M
+from ff_ros.world.tracking.fit import GATE_M, STEP_M
 from ff_ros.world.tracking.track import Track
 
 LIFETIME_S = 0.15  # a change that is too slight to be noticed here waits no longer
@@ -83,7 +83,7 @@ class Keyframe:
         def pairings(motion: np.ndarray) -> list[Pairing]:
             return [Pairing(part.transformed(motion), image, labels, (BACKGROUND,) * 2) for part in self._landmarks]
 
-        prior = np.eye(6) / (GATE_M / 3) ** 2
+        prior = np.eye(6) / STEP_M**2
         return image.transformed(inverted(register(pairings, np.eye(4), image.eye, prior, GATE_M)))
 
 

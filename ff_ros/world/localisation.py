@@ -47,9 +47,10 @@ def locate(snapshot: Snapshot, sensor: Sensor, landmarks: list[Landmark], sigma:
     if search.posterior(best) < search.posterior(np.eye(4)) + 1:  # within the noise
         best = np.eye(4)
     twist, sigma_left = twist_of(best, search.eye), search.sigma_left(best)
-    besides_lag = REACH_M if search.is_jump(best) else float(np.hypot(search.coarse / 2, sensor.drift))
+    is_jump = search.is_jump(best)
+    besides_lag = REACH_M if is_jump else float(np.hypot(search.coarse / 2, sensor.drift))
     lasting = twist - sensor.lag * sensor.lag_in(twist, besides_lag)
-    is_odometry = search.is_jump(best) or np.linalg.norm(lasting) > SIGMAS * bound
+    is_odometry = is_jump or np.linalg.norm(lasting) > SIGMAS * bound
     sensor.wander = np.zeros(3) if is_odometry else sensor.wander + lasting[:3]
     if sigma_left < search.coarse / 2:
         sensor.learn(twist, besides_lag)
@@ -103,9 +104,8 @@ class _Search:
         total, drift = 0.0, 0.0
         for landmark, evidence in self._evidence(correction, slack):
             total += LANDMARK_NATS * max(evidence.score, -0.5)
-            drift += self._drift * (
-                landmark.is_object and evidence.is_sound
-            )  # the more things agree, the more drift is believed
+            if landmark.is_object and evidence.is_sound:  # the more things agree, the more drift is believed
+                drift += self._drift
         twist = twist_of(correction, self.eye)
         squared = float(twist @ self.information(drift) @ twist)
         if self.is_jump(correction):

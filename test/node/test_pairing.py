@@ -11,23 +11,23 @@ from ff_ros.nodes.completion.prefetch import Prefetcher
 from ff_ros.settings import StreamSettings
 
 
-def test_after_a_stall_a_frame_whose_colour_is_still_on_its_way_is_not_served_without_it(frame):
+def two_frames_without(lost, frame):
+    """A stream whose second frame lacks the message of that role."""
     stream = FrameStream(StreamSettings(), {}, print)
     for seconds in (1.0, 1.2):
         for role, message in camera_messages(bag_messages, frame, header(seconds)).items():
-            if (role, seconds) != ("color", 1.2):
+            if (role, seconds) != (lost, 1.2):
                 stream.add(role, message, seconds)
-    bundle = stream.take_newest(1.2)
+    return stream
+
+
+def test_after_a_stall_a_frame_whose_colour_is_still_on_its_way_is_not_served_without_it(frame):
+    bundle = two_frames_without("color", frame).take_newest(1.2)
     assert (seconds_of(bundle.message), "color" in bundle.beside) == (1.0, True)
 
 
 def test_a_frame_whose_camera_info_was_lost_does_not_wait_for_it(frame):
-    stream = FrameStream(StreamSettings(), {}, print)
-    for seconds in (1.0, 1.2):
-        for role, message in camera_messages(bag_messages, frame, header(seconds)).items():
-            if (role, seconds) != ("camera_info", 1.2):
-                stream.add(role, message, seconds)
-    assert seconds_of(stream.take_newest(1.21).message) == 1.2
+    assert seconds_of(two_frames_without("camera_info", frame).take_newest(1.21).message) == 1.2
 
 
 def test_the_next_frame_is_fetched_during_the_work_on_this_one():

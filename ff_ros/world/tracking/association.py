@@ -112,11 +112,11 @@ def _searched(seekers: Mapping[int, Track], found: Fits, snapshot: Snapshot, sen
         centre, reach = apply(expected, track.model.centre), REACH_M + track.model.radius
         own = found[key].main_label if key in found else 0
         for column, (label, segment) in enumerate(snapshot.segments.items()):
-            if own not in (0, label) or np.linalg.norm(segment.centroid - centre) > reach:
+            is_explained = owners.get(label, key) not in seekers  # an owner that is outgrown seeks too
+            if own not in (0, label) or is_explained or np.linalg.norm(segment.centroid - centre) > reach:
                 continue
             free = _unclaimed(segment, found, key)
-            owner = owners.get(label, key)
-            if fraction_of(free) < OVERLAP / 2 or (owner != key and not _is_outgrown(owner, found)):
+            if fraction_of(free) < OVERLAP / 2:
                 continue
             part = replace(segment, probes=segment.probes[free], area=segment.area * fraction_of(free))
             if fit := best_fit(Fit(track, snapshot, expected, label), part):
