@@ -12,12 +12,11 @@ from ff_ros.geometry.imaging.visibility import DepthImage
 from ff_ros.geometry.points import at_most, fraction_of
 from ff_ros.geometry.transforms import inverted
 from ff_ros.world.likelihood import MISFIT
-from ff_ros.world.registration import Pairing, register
+from ff_ros.world.registration import GATE_M, STEP_M, Pairing, register
 from ff_ros.world.sighting import Sighting
 from ff_ros.world.snapshot import BACKGROUND
 from ff_ros.world.surfels import NO_SURFELS, PROBES, Surfels, concatenated
 from ff_ros.world.tracking.averaging import MILESTONES
-from ff_ros.world.tracking.fit import GATE_M, STEP_M
 from ff_ros.world.tracking.track import Track
 
 LIFETIME_S = 0.15  # a change that is too slight to be noticed here waits no longer

@@ -126,7 +126,7 @@ class Pipeline:
             allowed = allowed_pixels(frame)
             masks = self._segmenter.segment(frame, allowed, settings, watch)
         with watch.timing("tracking"):
-            sensor = world.advance(frame)
+            sensor = world.advance(frame, settings.pose_error)
             snapshot = world.locate(frame, masks, allowed, sensor, settings)
             fits, grouping = world.tracks.find(snapshot, masks, sensor, labels_are_ids)
             snapshot = snapshot if grouping.masks is masks else snapshot.with_masks(grouping.masks.labels)

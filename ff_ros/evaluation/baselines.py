@@ -14,7 +14,7 @@ SURFACE_POINTS = 20_000
 def hull(seen: np.ndarray, support: Plane | None) -> Mesh:
     """The convex hull of the measured points and their footprint on the support."""
     if support is not None:
-        seen = np.concatenate([seen, seen - support.height(seen)[:, None] * support.normal])
+        seen = np.concatenate([seen, support.feet(seen)])
     convex = ConvexHull(np.resize(seen, (max(len(seen), 4), 3)), qhull_options="QJ")  # joggled, so flat sets work too
     outward = (Mesh(convex.points, convex.simplices).area_vectors * convex.equations[:, :3]).sum(1) > 0
     return Mesh(convex.points, np.where(outward[:, None], convex.simplices, convex.simplices[:, ::-1]))

@@ -21,6 +21,10 @@ class Plane:
     def height(self, points: np.ndarray) -> np.ndarray:
         return points @ self.normal.astype(points.dtype) - float(self.offset)
 
+    def feet(self, points: np.ndarray) -> np.ndarray:
+        """The plane's nearest point to each (n, 3)."""
+        return points - self.height(points)[:, None] * self.normal
+
     def transformed(self, target_from_source: np.ndarray) -> "Plane":
         normal = target_from_source[:3, :3] @ self.normal
         return Plane(normal, float(self.offset + normal @ target_from_source[:3, 3]))

@@ -39,17 +39,21 @@ class Evidence:
 
     @cached_property
     def contradiction(self) -> float:
-        """Of the surfels that could be checked, the fraction that was seen through."""
-        return fraction_of(self.seen_through[self.seen_through | self.matched])
+        """Of the surfels that could be checked, the fraction that was seen through. A few prove nothing."""
+        return fraction_of(self.seen_through) / max(fraction_of(self.seen_through | self.matched), OVERLAP)
+
+    @cached_property
+    def could_show(self) -> np.ndarray:
+        return self.in_view & self.facing & (self.labels != ROBOT)
+
+    @cached_property
+    def presence(self) -> float:
+        """Of the surfels that could show, the fraction that matched."""
+        return fraction_of(self.matched[self.could_show])
 
     @cached_property
     def is_sound(self) -> bool:
         return bool(self.matched.any()) and self.contradiction < MISFIT
-
-    @property
-    def is_by_robot(self) -> bool:
-        """Whether the robot covers some of it, and so may be holding it."""
-        return fraction_of(self.labels == ROBOT) > OVERLAP / 2
 
     @cached_property
     def main_label(self) -> int:

@@ -15,9 +15,12 @@ from ff_ros.geometry.imaging.visibility import DepthImage, compiled_tolerance, p
 from ff_ros.geometry.transforms import rigid, rotation_of
 from ff_ros.geometry.vectors import Vector, compiled, cross, dot, inlined, minus, moved, read, scaled, unit
 from ff_ros.limits import LARGEST_ID
+from ff_ros.world.noise import SIGMAS
 from ff_ros.world.snapshot import SUPPORT
 from ff_ros.world.surfels import Surfels
 
+STEP_M = 0.01  # the sigma of a move that nothing predicted
+GATE_M = SIGMAS * STEP_M
 ITERATIONS = 12
 SETTLED_M = 0.0005
 SHRINKING = 0.6  # of the gate, with each iteration
@@ -83,7 +86,9 @@ def twist_of(motion: np.ndarray, centre: np.ndarray) -> np.ndarray:
 def _add(equations: np.ndarray, pairing: Pairing, centre: np.ndarray, gate: float) -> None:
     image, surfels = pairing.image, pairing.surfels
     lens = image.pixel_from_world, image.world_from_pixel, float(image.camera.fx), float(image.noise)
-    pairs = _pairs(surfels.points, surfels.normals, image.depth, pairing.labels, pairing.wanted, lens, gate)
+    pairs = _pairs(
+        surfels.points, surfels.normals, image.depth, pairing.labels, pairing.wanted, lens, gate, pairing.sign
+    )
     _accumulate(equations, surfels.points - centre, pairs, pairing.sign)
 
 
@@ -96,6 +101,7 @@ def _pairs(
     wanted: tuple[int, int],
     lens: tuple[np.ndarray, np.ndarray, float, float],
     gate: float,
+    sign: int,
 ) -> np.ndarray:
     """(n, 5): the direction in which each surfel is pulled, how far, and the pair's weight."""
     pixel_from_world, world_from_pixel, focal, noise = lens
@@ -111,18 +117,20 @@ def _pairs(
         cosine, reach = dot(normal, unit(minus(eye, point))), max(gate, 2 * tolerance)
         is_sunk = labels[row, column] == SUPPORT < wanted[0] and -reach < gap < -tolerance
         is_through = gap > 2 * tolerance or is_sunk
-        if depth[row, column] == 0 or not (is_through or cosine > 0):
+        is_hidden = gap < -tolerance and (sign < 0 or not wanted[0] <= labels[row, column] <= wanted[1])
+        if depth[row, column] == 0 or not (is_through or (cosine > 0 and not is_hidden)):
             continue
         # A surfel that is as near as noise allows needs no search.
         pixels = 0.0 if abs(gap) < tolerance else reach * focal / z
         offset = _to_nearest(point, depth, labels, wanted, world_from_pixel, row, column, pixels)
         distance = math.sqrt(dot(offset, offset))
         if distance < reach:
-            direction = scaled(offset, 1 / (distance + 1e-9)) if is_through else normal
+            is_edge = is_through and wanted[0] > 0 and abs(dot(offset, normal)) < tolerance
+            direction = scaled(offset, 1 / (distance + 1e-9)) if is_edge else normal
             pull = dot(offset, direction)
             pairs[n, 0], pairs[n, 1], pairs[n, 2], pairs[n, 3] = direction[0], direction[1], direction[2], pull
             pairs[n, 4] = (
-                (EDGE_WEIGHT if is_through else 1)
+                (EDGE_WEIGHT if is_edge else 1)
                 * INDEPENDENT
                 / len(points)
                 * (2 / tolerance) ** 2

@@ -14,6 +14,8 @@ from ff_ros.world.surfels import PROBES, Surfels, labels_around, probes_at, surf
 
 # Labels above 0 are masks.
 BACKGROUND, SUPPORT, ROBOT = 0, -1, -2
+EXACT = np.zeros((6, 6))
+WORKING_RANGE_M = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +40,10 @@ class Snapshot:
     image: DepthImage
     labels: np.ndarray  # (height, width) int32
     segments: dict[int, Segment]  # by label
-    slack: float = 0.0  # metres by which the camera's pose may still misplace things
+    covariance: np.ndarray  # (6, 6) of the error of the camera's pose, as a twist about the camera
 
     @classmethod
-    def of(cls, image: DepthImage, labels: np.ndarray, slack: float = 0.0) -> "Snapshot":
+    def of(cls, image: DepthImage, labels: np.ndarray, covariance: np.ndarray = EXACT) -> "Snapshot":
         camera, segments = image.camera, {}
         pixels, ends = _pixels_by_label(labels, image.depth)
         for label in np.flatnonzero(np.diff(ends)).tolist():
@@ -51,14 +53,24 @@ class Snapshot:
             segments[label] = Segment(
                 label, image.points_at(rows, columns), probes_at(image, labels, rows, columns), area
             )
-        return cls(image, labels, segments, slack)
+        return cls(image, labels, segments, covariance)
+
+    def slack_at(self, point: np.ndarray) -> float:
+        """Metres by which the camera's pose may misplace what is there."""
+        effects = jacobian(point - self.image.eye)
+        return float(np.sqrt(np.vdot(effects @ self.covariance, effects) / 2))
+
+    @cached_property
+    def slack(self) -> float:
+        """The same, in the middle of the view."""
+        return self.slack_at(apply(self.image.world_from_optical, np.array([0, 0, WORKING_RANGE_M])))
 
     def transformed(self, motion: np.ndarray) -> "Snapshot":
         segments = {label: segment.transformed(motion) for label, segment in self.segments.items()}
         return replace(self, image=self.image.transformed(motion), segments=segments)
 
     def with_masks(self, masks: np.ndarray) -> "Snapshot":
-        return self.of(self.image, np.where(masks > 0, masks, self.labels.clip(max=BACKGROUND)), self.slack)
+        return self.of(self.image, np.where(masks > 0, masks, self.labels.clip(max=BACKGROUND)), self.covariance)
 
     def with_supports(self, planes: list[Plane]) -> "Snapshot":
         """With the background that lies on these planes marked as such."""
@@ -75,6 +87,12 @@ class Snapshot:
         around = labels_around(self.image, self.labels, rows, columns)
         is_clear = ((around <= BACKGROUND) & (around != ROBOT)).all(0)
         return surfels_at(self.image, self.labels, rows[is_clear], columns[is_clear])
+
+
+def jacobian(lever: np.ndarray) -> np.ndarray:
+    """(3, 6): how a twist moves the point that lies `lever` from its centre."""
+    x, y, z = lever
+    return np.array([[1, 0, 0, 0, z, -y], [0, 1, 0, -z, 0, x], [0, 0, 1, y, -x, 0]])
 
 
 @compiled

@@ -7,16 +7,17 @@ import numpy as np
 
 from ff_ros.geometry.frame import Frame
 from ff_ros.geometry.imaging.visibility import DepthImage
-from ff_ros.geometry.points import centroid, fraction_of
+from ff_ros.geometry.points import fraction_of
 from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.segmentation.masks import Masks
 from ff_ros.settings import PipelineSettings
-from ff_ros.world.localisation import Landmark, locate
+from ff_ros.world.likelihood import MISFIT, compare
+from ff_ros.world.localisation import locate
 from ff_ros.world.noise import measured_noise
 from ff_ros.world.registration import SETTLED_M
 from ff_ros.world.sensor import Sensor
 from ff_ros.world.sighting import Sighting, sighting_of
-from ff_ros.world.snapshot import ROBOT, Snapshot
+from ff_ros.world.snapshot import EXACT, ROBOT, Snapshot
 from ff_ros.world.surfels import PROBES
 from ff_ros.world.surroundings.holes import holes_in
 from ff_ros.world.surroundings.planes import find_supports
@@ -47,12 +48,16 @@ class World:
     def _live(self) -> list[Sensor]:
         return [sensor for sensor in self._sensors.values() if sensor.is_live(self.clock)]
 
-    def advance(self, frame: Frame) -> Sensor:
+    def advance(self, frame: Frame, pose_error: float) -> Sensor:
         """Move the clock on to the frame. A stamp that jumps back, as in a looping bag, is no evidence in itself."""
-        sensor = self._sensors.setdefault(frame.sensor_name, Sensor(frame, self.clock, self._stamp))
+        if frame.sensor_name not in self._sensors:
+            self._sensors[frame.sensor_name] = sensor = Sensor(frame, self.clock, self._stamp, pose_error)
+            if len(self._sensors) == 1:  # its pose defines the world
+                sensor.correct(np.eye(4), EXACT)
+        sensor = self._sensors[frame.sensor_name]
         if not self._is_posed and sensor.has_jumped_back(frame):
             self.tracks.clear()
-        sensor.advance(frame, self.clock)
+        sensor.advance(frame, self.clock, pose_error)
         self.clock, self._stamp = sensor.clock, frame.stamp
         self.tracks.advance(sensor, frame.exclusion is not None or bool(frame.excluded_boxes))
         return sensor
@@ -63,46 +68,39 @@ class World:
         """The frame where its camera really was. `allowed` is False on the robot."""
         noise = settings.depth_noise or measured_noise(frame.depth, frame.camera)
         image = DepthImage(frame.depth, frame.camera, sensor.expected, noise)
-        reported = Snapshot.of(
-            image, masks.labels if allowed.all() else np.where(allowed, masks.labels, np.int32(ROBOT))
-        )
-        first = self._live()[0]
-        sigma, bound = (
-            (sensor.sigma(settings.pose_error), settings.pose_error) if self._is_posed else (HAND_HELD_M, np.inf)
-        )
-        if sensor is not first and sensor.in_sight & first.in_sight:  # where two cameras disagree, the first is right
-            sigma, bound = max(sigma, settings.pose_error), 2 * bound
-        landmarks = self._landmarks(sensor) if sigma + sensor.drift > SETTLED_M else []
-        fix = locate(reported, sensor, landmarks, sigma, bound)
-        sensor.bias = (fix.lasting if self._is_posed else fix.correction) @ sensor.bias
-        snapshot = replace(reported.transformed(fix.correction), slack=fix.sigma)
-        if sensor is first and landmarks:
-            snapshot = self._follow(sensor, snapshot)
-        if not self._is_posed:  # its own frame is the world's
-            snapshot, sensor.bias = reported, np.eye(4)
-        sensor.located = snapshot.image.world_from_optical
+        labels = masks.labels if allowed.all() else np.where(allowed, masks.labels, np.int32(ROBOT))
+        snapshot = Snapshot.of(image, labels, sensor.covariance if self._is_posed else EXACT)
+        if not self._is_posed:
+            self._follow_unposed(sensor, snapshot)
+        elif snapshot.slack > SETTLED_M:
+            still = [track.probes() for track in self.tracks.landmarks(snapshot, sensor)]
+            fix = locate(snapshot, sensor, still, self.space.sample(SAMPLED_CELLS))
+            snapshot = replace(snapshot.transformed(fix.correction), covariance=fix.covariance)
+            snapshot = self._follow(sensor, snapshot) if sensor is self._live()[0] else snapshot
         return snapshot.with_supports([support.plane for support in self.space.supports])
-
-    def _landmarks(self, sensor: Sensor) -> list[Landmark]:
-        tracks = self.tracks.landmarks(sensor) if self._is_posed else self.tracks.recognisable.values()
-        objects = [Landmark(track.probes()) for track in tracks]
-        return [*objects, Landmark(self.space.sample(SAMPLED_CELLS), is_object=False)]
 
     def _follow(self, sensor: Sensor, snapshot: Snapshot) -> Snapshot:
         """A robot goes by its own odometry and kinematics, so all is kept where the first camera's pose puts it."""
-        points = [segment.points for segment in snapshot.segments.values()] or [snapshot.background(PROBES).points]
-        if not len(seen := np.concatenate(points)):
-            return snapshot
         motion = inverted(sensor.bias)
-        noise = np.maximum(snapshot.image.tolerance_at(seen) / 2, sensor.blur(centroid(seen)) * self._is_posed)
-        if fraction_of(np.linalg.norm(apply(motion, seen) - seen, axis=1) > noise) < 0.5:
+        if not _is_noticeable(motion, snapshot):
             return snapshot
-        self.tracks.shift(motion, None if self._is_posed else sensor)
-        self.space.pose = motion @ self.space.pose
+        self._shift(motion, None)
         for other in self._sensors.values():
-            other.bias = motion @ other.bias
-            other.located = None if other.located is None else motion @ other.located
+            other.shift(motion)
         return snapshot.transformed(motion)
+
+    def _follow_unposed(self, sensor: Sensor, snapshot: Snapshot) -> None:
+        """Its own frame is the world's, so all that is known moves instead. Most such cameras never move."""
+        background, tracks = self.space.sample(SAMPLED_CELLS), self.tracks.known.values()
+        refuted = [compare(track.probes(), snapshot).contradiction > MISFIT for track in tracks if track.is_still]
+        if sum(refuted) > max(len(refuted) / 2, 1) or not compare(background, snapshot, is_object=False).is_sound:
+            objects = [track.probes() for track in tracks]
+            fix = locate(replace(snapshot, covariance=HAND_HELD_M**2 * np.eye(6)), None, objects, background)
+            self._shift(inverted(fix.correction), sensor)
+
+    def _shift(self, motion: np.ndarray, sensor: Sensor | None) -> None:
+        self.tracks.shift(motion, sensor)
+        self.space.pose = motion @ self.space.pose
 
     def sight(
         self,
@@ -131,6 +129,9 @@ class World:
         background = background[np.linalg.norm(background.points - snapshot.image.eye, axis=1) < max_range]
         planes = [support.plane for support in sighting.supports]
         holes = [(plane, foot) for plane in planes for foot in holes_in(snapshot, plane, self._standing, max_range)]
+        if self.space.unknown:
+            resting = (track for track in self.tracks.known.values() if track.is_still)
+            self.space.clear_under(np.concatenate([np.zeros((0, 3)), *(apply(t.pose, t.model.feet) for t in resting)]))
         self.space.update(snapshot, background, sighting.supports, holes)
 
     def _standing(self) -> np.ndarray:
@@ -138,3 +139,10 @@ class World:
         return np.concatenate(
             [self.space.clutter, *(apply(track.pose, track.observation.points[::4]) for track in tracks)]
         )
+
+
+def _is_noticeable(motion: np.ndarray, snapshot: Snapshot) -> bool:
+    """Whether it moves most of what is seen by more than the noise."""
+    points = [segment.points for segment in snapshot.segments.values()] or [snapshot.background(PROBES).points]
+    seen = np.concatenate(points)
+    return fraction_of(np.linalg.norm(apply(motion, seen) - seen, axis=1) > snapshot.image.tolerance_at(seen) / 2) > 0.5

@@ -52,7 +52,7 @@ def test_a_held_object_rides_out_of_sight_and_keeps_its_id_and_shape(watch, trac
     (after,) = watch(Moment({1: brick.moved(motion), 2: other}, orbit(0), seconds=30))
     assert (after.ids, after.result.hidden) == (before.ids, [])
     assert after.found[1].views_dropped == 0
-    assert after.miss(1) < 0.006
+    assert after.miss(1) < 0.008  # two frames' pose errors of 5 mm
 
 
 def test_holding_what_is_not_known_is_refused(watch, tracking_pipeline):

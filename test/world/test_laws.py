@@ -52,6 +52,12 @@ HARD_SCRIPTS = {
     "nothing is new while the camera is not located": 130_043,
     "no support cuts off what is measured below it": 140_070,
     "a glimpse drops no views": 120_052,
+    "a second camera gives the far side of a stack no new id": 130_013,
+    "a ball takes none of its bowl": 130_151,
+    "what has gone is not found in a bowl's inside": 150_092,
+    "a covered ball is not drawn along its cover": 140_126,
+    "a box takes no mask that its twin still explains": 140_122,
+    "what the hand has just lifted gets no new id": 90_102,
     "a long move is registered to its end": 91_068,
 }
 

@@ -238,3 +238,28 @@ def test_an_id_from_a_label_image_follows_its_object_to_where_little_of_it_shows
     moved = Scene([stand(box, 0, 0.25, LEVEL)], [*Scene([]).slabs, screen])
     (found,) = pipeline.update(film(moved, orbit(0), camera_of(), None)).objects
     assert abs(found.box.pose[1, 3] - 0.25) < 0.05
+
+
+def test_a_small_thing_in_the_place_of_a_large_one_is_another_object(watch):
+    large, small = (stand(block(side, side, side), 0, 0, rotation_about_z(0.5)) for side in (0.14, 0.05))
+    before, after = watch(Moment({1: large}, orbit(0)), Moment({2: small}, orbit(0)), pose_error_m=0)
+    assert list(after.known) == [after.ids[2]] != [before.ids[1]]
+
+
+def test_an_unknown_region_goes_when_an_object_is_put_in_its_place(watch):
+    tin, carton = stand(can(), 0, 0.2, LEVEL), stand(block(0.16, 0.12, 0.08), 0.02, -0.1, LEVEL)
+    glass = Moment({1: tin, 2: stand(can(0.04, 0.02), 0, -0.1, LEVEL)}, orbit(0, 0.75, 1.2))
+    (before,) = watch(
+        glass, pose_error_m=0, edit=lambda frame, numbers: replace(frame, depth=frame.depth * (numbers != 2))
+    )
+    (after,) = watch(replace(glass, objects={1: tin, 3: carton}), pose_error_m=0)
+    assert (len(before.result.unknown), len(after.result.unknown)) == (1, 0)
+
+
+@pytest.mark.parametrize("period", [0, 0.95], ids=["without stamps", "as it was filmed"])
+def test_a_real_bottle_keeps_its_id_while_two_arms_hand_it_over(shared_data, period):
+    pipeline, folders = Pipeline(device="cpu"), frame_folders(shared_data / "frames" / "robot_sequence")
+    results = [pipeline.update(replace(read_frame(folder), stamp=n * period)) for n, folder in enumerate(folders)]
+    bottle = max(results[0].objects, key=lambda found: found.box.size.min())
+    (last,) = (found for found in results[-1].objects if found.id == bottle.id)
+    assert np.allclose(np.sort(last.box.size), (0.06, 0.095, 0.2), atol=0.02)

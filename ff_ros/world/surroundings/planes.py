@@ -139,5 +139,5 @@ def _under(points: np.ndarray, levels: list[_Surface]) -> _Surface | None:
 
 
 def _is_beside(level: _Surface, points: np.ndarray) -> bool:
-    foot = points - level.plane.height(points)[:, None] * level.plane.normal
+    foot = level.plane.feet(points)
     return bool(nearest_among(foot, level.points)[0].min() < NEARBY_M / 3)

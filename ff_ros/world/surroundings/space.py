@@ -104,14 +104,19 @@ class Space:
             self._keep((distances < np.quantile(distances, 1 - MISFIT)) | (self._owners != 0))
         self._fit_regions()
 
+    def clear_under(self, feet: np.ndarray) -> None:
+        """Where an object stands, on these points (n, 3) in the world, no unknown thing does."""
+        is_under = self._owners < 0
+        is_under[is_under] = nearest_among(feet, apply(self.pose, self._cells.points[is_under]))[0] < CELL_M
+        self._keep(~is_under)
+
     def _forget(self, snapshot: Snapshot) -> np.ndarray:
         """Returns which of the cells that are left are in view."""
         lookup = snapshot.image.look_up(self._cells.points, snapshot.slack)
         labels = snapshot.labels[lookup.pixels]
         is_taken = (labels > BACKGROUND) | (labels == ROBOT)
-        gone = lookup.seen_through | (lookup.on_surface & is_taken & (self._owners == 0))
         # Whatever stands in a hole has its foot there, so only measuring that place clears it.
-        gone |= lookup.on_surface & (self._owners < 0) & (labels != ROBOT)
+        gone = lookup.seen_through | lookup.on_surface & np.where(self._owners < 0, labels != ROBOT, is_taken)
         if gone.any():
             self._keep(~gone)
         return lookup.in_view[~gone] & (self._owners >= 0)
@@ -129,7 +134,7 @@ class Space:
 
     def _region_at(self, plane: Plane, points: np.ndarray, sign: int, margin: float) -> int | None:
         """The support (1) or unknown region (-1) in that plane that reaches within `margin` of the points."""
-        foot = points - plane.height(points)[:, None] * plane.normal
+        foot = plane.feet(points)
         for key, region in self._regions.items():
             if key * sign > 0 and region.top and region.plane.normal @ plane.normal > LEVEL:
                 reach = region.top.size + 2 * np.array([margin, margin, CONTACT_M + CELL_M])
@@ -153,7 +158,7 @@ class Space:
             key = next(self._support_ids)
             self._regions[key] = _Region(plane)
         region = self._regions[key]
-        foot = anchors - plane.height(anchors)[:, None] * plane.normal
+        foot = plane.feet(anchors)
         if fraction_of(np.abs(region.plane.height(foot)) > snapshot.image.tolerance_at(foot) / 2) > 0.5:
             region.plane, region.fitted = plane, 0
         self._owners[chosen] = key
@@ -178,7 +183,7 @@ class Space:
                 self._keep(~own | (key > 0))
             elif abs(cells - region.fitted) > MISFIT / 2 * region.fitted:
                 points = self._cells.points[own]
-                flat = points - region.plane.height(points)[:, None] * region.plane.normal
+                flat = region.plane.feet(points)
                 top = upright_box(flat, region.plane.normal, region.top)
                 top = Box(top.pose, top.size + np.array([CELL_M, CELL_M, 0]))
                 if not (region.top and region.fitted and _is_alike(top, region.top)):  # else MoveIt is sent each jitter

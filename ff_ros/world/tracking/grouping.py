@@ -12,6 +12,7 @@ from ff_ros.world.likelihood import MOST, NEWCOMER, OVERLAP
 from ff_ros.world.snapshot import BACKGROUND, Snapshot
 from ff_ros.world.surfels import PROBES
 from ff_ros.world.tracking.fit import Fit
+from ff_ros.world.tracking.model import Explanation
 
 NEW = 0  # in place of a track's id
 SMALLEST_NEW = 3  # tolerances across
@@ -45,22 +46,28 @@ def grouped(masks: Masks, snapshot: Snapshot, fits: Mapping[int, Fit]) -> Groupi
             image[masks.labels == label] = names[owners[0]]
     if masks.patches is not None:
         for key, fit in fits.items():
-            if not fit.main_label:
+            if fit.carried:
+                image[fit.carried] = labels[key]
+            elif fit.areas()[BACKGROUND] > OVERLAP * fit.areas().get(fit.main_label, 0):
                 image[_unmasked_pixels(fit)] = labels[key]
     return Grouping(masks if np.array_equal(image, masks.labels) else replace(masks, labels=image), labels)
 
 
 def _claims(label: int, snapshot: Snapshot, fits: Mapping[int, Fit]) -> tuple[list[int], list[int]]:
-    """The tracks that share the mask out, and those that take only what they match of it."""
+    """The tracks that share the mask out, and those that take only what they explain of it."""
     explanations = {key: fit.explanations[label] for key, fit in fits.items() if label in fit.explanations}
-    shares = {key: fraction_of(explanation.matched) for key, explanation in explanations.items()}
+    shares = {key: fraction_of(explanation.weights > 0) for key, explanation in explanations.items()}
     owners = [key for key in shares if fits[key].main_label == label or (shares[key] > MOST and fits[key].is_rigid)]
-    guests = [key for key in shares if key not in owners and shares[key] > OVERLAP and fits[key].is_rigid]
-    if not all(fits[key].is_rigid for key in owners):
+    guests = [key for key in shares if key not in owners and shares[key] > NEWCOMER and fits[key].is_rigid]
+    if not all(fits[key].is_rigid and not fits[key].carried for key in owners):
         return owners, guests
-    appeared = fraction_of(np.all([explanations[key].appeared for key in owners], axis=0)) if owners else 0
+    appeared = fraction_of(_is_new([explanations[key] for key in owners], [explanations[key] for key in guests]))
     has_newcomer = appeared > NEWCOMER and not _is_speck(snapshot, label, appeared)
     return owners + [NEW] * (has_newcomer or not owners), guests
+
+
+def _is_new(owners: list[Explanation], guests: list[Explanation]) -> np.ndarray:
+    return np.all([*(owner.appeared for owner in owners), *(guest.weights == 0 for guest in guests)], axis=0)
 
 
 def _is_speck(snapshot: Snapshot, label: int, fraction: float) -> bool:
@@ -77,8 +84,9 @@ def _shared_out(points: np.ndarray, owners: list[int], guests: list[int], fits: 
     if NEW in owners:
         appeared = [explanations[key].appeared for key in owners if key != NEW]
         chosen[np.all(appeared, axis=0) if appeared else slice(None)] = keys.index(NEW)
-    for key in reversed(explanations):
-        chosen[explanations[key].matched] = keys.index(key)
+    for level in "inside", "matched":
+        for key in reversed(explanations):
+            chosen[getattr(explanations[key], level)] = keys.index(key)
     seeds = at_most(np.flatnonzero((chosen >= 0) & (chosen < len(owners))), 4 * PROBES)
     rest = chosen < 0
     chosen[rest] = chosen[seeds[cKDTree(points[seeds]).query(points[rest], eps=0.5)[1]]] if len(seeds) else 0

@@ -24,8 +24,13 @@ class Explanation:
     """What a model's views say of each of some newer points. One that is none of these is unexplained."""
 
     matched: np.ndarray
-    appeared: np.ndarray  # a view saw through its place
-    behind: np.ndarray  # in a mask's shadow, where the object's far side would be
+    appeared: np.ndarray  # a view saw through its place, or it lies below what the object stood on
+    inside: np.ndarray  # within the object's box, where its unseen sides would be
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """How well each is explained."""
+        return np.maximum(self.matched, self.inside / 2)
 
 
 class Model:
@@ -63,9 +68,30 @@ class Model:
         support = self.observation.support
         return support.normal if support else -self.views[0].world_from_optical[:3, 1]
 
+    @property
+    def _points(self) -> np.ndarray:
+        return np.concatenate([self.probes.points, self.outline.points])
+
     @cached_property
     def box(self) -> Box:
-        return upright_box(np.concatenate([self.probes.points, self.outline.points]), self.up)
+        return upright_box(self._points, self.up)
+
+    @cached_property
+    def feet(self) -> np.ndarray:
+        """The points (n, 3) of its support that it stands over."""
+        support = self.observation.support
+        return support.feet(self._points) if support else np.zeros((0, 3))
+
+    @cached_property
+    def _bounds(self) -> Box:
+        """Down to its support, and with room for a round side."""
+        box = upright_box(np.concatenate([self._points, self.feet]), self.up)
+        return Box(box.pose, box.size + 2 * self.leeway + box.size.min() / 2)
+
+    @cached_property
+    def reach(self) -> float:
+        """From its centre to those bounds."""
+        return float(np.linalg.norm(self._bounds.size) / 2)
 
     @cached_property
     def is_cut_off(self) -> bool:
@@ -73,26 +99,34 @@ class Model:
         return all(view.is_cut_off for view in self.views)
 
     @cached_property
+    def pixel(self) -> float:
+        """The metres across its coarsest view's."""
+        return max(view.distance / view.camera.fx for view in self.views)
+
+    @cached_property
     def leeway(self) -> float:
         """Metres by which another view of it may stray: through noise in both, flying pixels, and registration."""
         return 2 * max(float(view.image.tolerance_at(view.centroid)) for view in self.views)
 
-    def explain(self, points: np.ndarray, slack: float = 0.0) -> Explanation:
-        matched, appeared, behind = np.zeros((3, len(points)), bool)
+    def explain(self, points: np.ndarray, slack: float) -> Explanation:
+        """The points may be out of place by `slack` metres."""
+        matched, appeared, foreign = np.zeros((3, len(points)), bool)
         for view in self.views:
-            lookup = view.look_up(points, slack)
-            in_mask = view.in_mask(lookup)
-            matched |= lookup.on_surface & in_mask
+            lookup = view.look_up(points)
+            matched |= lookup.on_surface & view.in_mask(lookup)
+            foreign |= lookup.on_surface
             if lookup.seen_through.any():
-                appeared |= lookup.seen_through & view.look_up(points, slack + self.leeway).seen_through
-            behind |= in_mask & (lookup.gap < 0) & (lookup.gap > -2 * self.radius)
-        return Explanation(matched, appeared & ~matched, behind & ~appeared)
+                appeared |= lookup.seen_through & view.look_up(points, slack).seen_through
+        if support := self.observation.support:
+            below = support.height(points) < -self.leeway
+            matched, appeared = matched & ~below, appeared | below
+        return Explanation(matched, appeared & ~matched, self._bounds.contains(points) & ~(appeared | foreign))
 
     def fused(self, view: View, support: Plane | None, most_views: int) -> "Model":
         """With the view, if that makes it better. What lies where other views saw nothing has leaked into the mask."""
         if view in self.views or not self._gains_from(view):
             return self
-        own = ~self.explain(view.points).appeared
+        own = ~self.explain(view.points, self.leeway / 2).appeared
         is_better = fraction_of(own) > 1 - MISFIT and self._gains_from(view := view.keeping(own))
         return self.with_view(view, support, most_views) if is_better else self
 

@@ -1,14 +1,19 @@
 """One object over time: a rigid body with its own frame, in which its views are kept."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from ff_ros.geometry.points import at_most, fraction_of
 from ff_ros.geometry.transforms import apply, inverted
-from ff_ros.world.likelihood import OVERLAP
+from ff_ros.world.likelihood import MOST, NEWCOMER, OVERLAP
 from ff_ros.world.noise import PATIENCE_S
 from ff_ros.world.observation import Observation, View
 from ff_ros.world.sensor import Sensor
-from ff_ros.world.surfels import Surfels
+from ff_ros.world.snapshot import Snapshot
+from ff_ros.world.surfels import PROBES, Surfels
 from ff_ros.world.tracking.averaging import MILESTONES, Average
+from ff_ros.world.tracking.carrying import Anchor, is_by_hand
 from ff_ros.world.tracking.model import Model
 from ff_ros.world.tracking.motion import Motion
 
@@ -19,7 +24,7 @@ class Track:
         self.views_dropped = 0  # how often no rigid motion explained a view
         self.masked_s = 0.0  # how long the segmenter has taken it for an object, less how long it has not
         self.has_absorbed = False  # another track, whose surface is not yet in its model
-        self.rides: str | None = None  # the camera that it last moved with, as a held thing does with a wrist camera
+        self.gone_at = np.inf  # the clock at which it left its place, unless it has been found since
         self.grip: np.ndarray | None = None  # holder_from_track, while it is held
         self.holder = np.eye(4)  # world_from_holder
         self._begin(observation, sensor)
@@ -29,8 +34,8 @@ class Track:
         self.motion = Motion(self.model.centre, self.model.radius, sensor.clock, sensor.name)
         self.doubted_s = 0.0  # how long frames have disagreed with the model
         self._averages = {sensor.name: Average(observation.views[0])}
-        self._cameras: dict[str, np.ndarray] = {}  # track_from_optical of the last view of each
-        self._seen(observation.views[0], sensor)
+        self.anchors: dict[str, Anchor] = {}  # by camera
+        self.seen_at = sensor.clock
 
     @property
     def observation(self) -> Observation:
@@ -50,27 +55,46 @@ class Track:
         return self.grip is None and not self.motion.twist.any()
 
     @property
+    def has_gone(self) -> bool:
+        return self.gone_at < np.inf
+
+    @property
+    def is_loose(self) -> bool:
+        """Whether it moves or has gone, and nothing says where to."""
+        return self.has_gone or (self.grip is None and bool(self.motion.twist.any()))
+
+    @property
     def is_confirmed(self) -> bool:
         return self.masked_s >= PATIENCE_S
 
     def probes(self, pose: np.ndarray | None = None) -> Surfels:
         return self.model.probes.transformed(self.pose if pose is None else pose)
 
-    def expected(self, sensor: Sensor) -> list[np.ndarray]:
-        """Its poses in the camera's new frame, the likeliest first."""
-        if self.grip is not None:
-            return [self.pose]
-        poses = [self.pose] if self.is_still else [self.motion.predicted(sensor.clock), self.pose]
-        riding = self.with_camera(sensor)
-        if self.motion.distance(riding, self.pose) < self.model.leeway / 2:
-            return poses
-        return [riding, *poses] if self.rides == sensor.name else [*poses, riding]
+    def riding(self, snapshot: Snapshot, sensor: Sensor) -> np.ndarray:
+        """Its pose if the hand that bears this camera has taken it."""
+        return self.anchors[sensor.name].pose_in(snapshot) if sensor.name in self.anchors else self.pose
 
-    def with_camera(self, sensor: Sensor) -> np.ndarray:
-        """Its pose if it has moved with that camera since the camera last saw it."""
-        if sensor.name not in self._cameras or sensor.located is None:
-            return self.pose
-        return sensor.located @ inverted(self._cameras[sensor.name])
+    def is_carried(self, snapshot: Snapshot, sensor: Sensor) -> bool:
+        """A flat side that the camera slides along is unchanged too, but the track explains that where it stands."""
+        anchor = self.anchors.get(sensor.name)
+        if not (anchor and anchor.is_unchanged(snapshot)):
+            return False
+        points = apply(inverted(self.pose), at_most(snapshot.image.points_at(*anchor.pixels_in(snapshot)), PROBES))
+        resting = self.model.explain(points, self.model.leeway + snapshot.slack_at(self.centre))
+        return anchor.has_ridden or fraction_of(resting.appeared) > NEWCOMER or fraction_of(resting.weights) < MOST
+
+    def anchor(self, view: View | None, is_carried: bool, snapshot: Snapshot, sensor: Sensor) -> None:
+        """A wrist camera is nearest to a thing when the hand takes it, and may be blind then."""
+        track_from_world, last = inverted(self.pose), self.anchors.get(sensor.name)
+        camera = track_from_world @ snapshot.image.world_from_optical
+        if last and last.is_unchanged(snapshot):
+            self.anchors[sensor.name] = replace(last, has_ridden=is_carried)
+        elif view:
+            glimpse = view.transformed(track_from_world) if is_by_hand(view, snapshot) else None
+            self.anchors[sensor.name] = Anchor(camera, glimpse)
+        elif last and not last.has_ridden:
+            ranges = np.linalg.norm([camera[:3, 3], last.track_from_optical[:3, 3]] - self.model.centre, axis=1)
+            self.anchors[sensor.name] = Anchor(camera) if ranges[0] < ranges[1] else last
 
     def move(self, pose: np.ndarray, sensor: Sensor) -> None:
         if pose is not self.pose:
@@ -97,13 +121,9 @@ class Track:
             self.model = self.model.fused(offer, support, most_views)
         if self.model.views[0].depth is view.depth:
             self._averages[sensor.name] = Average(self.model.views[0])
-        self._seen(view, sensor)
+        self.seen_at = sensor.clock
 
     def restart(self, observation: Observation, sensor: Sensor) -> None:
         """Keep the id, and begin the shape again."""
         self.views_dropped += 1
         self._begin(observation, sensor)
-        self.grip = None if self.grip is None else inverted(self.holder)
-
-    def _seen(self, view: View, sensor: Sensor) -> None:
-        self._cameras[sensor.name], self.seen_at = view.world_from_optical, sensor.clock
