@@ -127,8 +127,11 @@ class World:
             self.space = Space()
         background = snapshot.background(BACKGROUND_PIXELS)
         background = background[np.linalg.norm(background.points - snapshot.image.eye, axis=1) < max_range]
-        planes = [support.plane for support in sighting.supports]
-        holes = [(plane, foot) for plane in planes for foot in holes_in(snapshot, plane, self._standing, max_range)]
+        holes = [
+            (support.plane, foot)
+            for support in sighting.supports
+            for foot in holes_in(snapshot, support.plane, background, self._standing, max_range)
+        ]
         if self.space.unknown:
             resting = (track for track in self.tracks.known.values() if track.is_still)
             self.space.clear_under(np.concatenate([np.zeros((0, 3)), *(apply(t.pose, t.model.feet) for t in resting)]))

@@ -236,6 +236,7 @@ def test_a_real_mug_keeps_its_id_while_an_arm_goes_around_it(shared_data):
     results = [pipeline.update(replace(read_frame(folder), stamp=0.2 * n)) for n, folder in enumerate(folders)]
     (mug,) = results[0].objects
     assert all(mug.id in {found.id for found in result.objects} for result in results)
+    assert all(region.size.max() < 0.5 for region in results[-1].unknown), "holes beyond the table's edge count"
 
 
 def test_a_known_object_keeps_the_part_of_it_that_a_neighbour_s_mask_takes(watch):

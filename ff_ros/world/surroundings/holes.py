@@ -8,10 +8,13 @@ from scipy import ndimage
 
 from ff_ros.geometry.camera import depth_tolerance
 from ff_ros.geometry.imaging.visibility import DepthImage
+from ff_ros.geometry.neighbours import nearest_among
 from ff_ros.geometry.plane import Plane
 from ff_ros.geometry.transforms import apply
 from ff_ros.geometry.vectors import compiled, moved
 from ff_ros.world.snapshot import ROBOT, Snapshot
+from ff_ros.world.surfels import Surfels
+from ff_ros.world.surroundings.planes import CONTACT_M, LEVEL, NEARBY_M
 
 WORKING_WIDTH = 320
 NARROWEST_M = 0.02  # narrower holes are speckle
@@ -20,7 +23,9 @@ RIM = 3  # pixels: so many are lost around any object, and so many around a hole
 RIM_FRACTION = 0.25  # of a hole's rim on the support, and of the image's height that it may run along the border
 
 
-def holes_in(snapshot: Snapshot, plane: Plane, known: Callable[[], np.ndarray], max_range: float) -> list[np.ndarray]:
+def holes_in(
+    snapshot: Snapshot, plane: Plane, background: Surfels, known: Callable[[], np.ndarray], max_range: float
+) -> list[np.ndarray]:
     """For each hole, points (n, 3) where the support should have been. `known` gives points that stand on it.
 
     Known things explain a hole, as when a flash blanks the depth or they come too near to be measured.
@@ -32,7 +37,11 @@ def holes_in(snapshot: Snapshot, plane: Plane, known: Callable[[], np.ndarray], 
     if next(_holes(image, robot, plane, max_range), None) is None:
         return []
     image = replace(image, depth=_filled_in(depth, image.pixel_from_world, known()))
-    return list(_holes(image, robot, plane, max_range))
+    # Beyond the support's edge nothing can stand, though a wall that crosses its plane may have holes.
+    is_level = (np.abs(plane.height(background.points)) < CONTACT_M) & (background.normals @ plane.normal > LEVEL**3)
+    feet = _holes(image, robot, plane, max_range)
+    feet_on_support = (foot[nearest_among(background.points[is_level], foot)[0] < NEARBY_M] for foot in feet)
+    return [foot for foot in feet_on_support if len(foot)]
 
 
 def _holes(image: DepthImage, robot: np.ndarray, plane: Plane, max_range: float) -> Iterator[np.ndarray]:
