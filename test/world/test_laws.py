@@ -59,6 +59,10 @@ HARD_SCRIPTS = {
     "a box takes no mask that its twin still explains": 140_122,
     "what the hand has just lifted gets no new id": 90_102,
     "a long move is registered to its end": 91_068,
+    "a far side that cannot be seen does not count against the camera's pose": 151_058,
+    "a wall that hides its own last place counts against the camera's pose": 151_027,
+    "a coarse camera's view is not refuted by a fine one's": 151_078,
+    "what a nested thing explains is no new object": 151_011,
 }
 
 

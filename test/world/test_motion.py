@@ -142,3 +142,11 @@ def test_an_object_that_is_missed_for_a_frame_on_its_way_keeps_its_id(watch):
 def test_cans_on_a_belt_do_not_seem_to_spin(watch):
     seen = watch(*sequences.conveyor(frames=12))
     assert np.median([abs(found.velocity[5]) for found in seen[-1].result.objects]) < 0.1
+
+
+def test_what_was_last_seen_moving_long_ago_does_not_take_a_like_thing_further_on(watch):
+    *_, moving = watch(*(Moment({1: stand(can(), 0, 0.08 * n, LEVEL)}, orbit(0)) for n in range(3)))
+    stopped = moving.truth[1]
+    watch(Moment({1: stopped}, shift(0, 2, 0) @ orbit(0), seconds=5))
+    (later,) = watch(Moment({1: stopped, 2: stand(can(), 0, 1, LEVEL)}, shift(0, 1, 0) @ orbit(0), seconds=5))
+    assert [each.id for each in later.result.hidden] == [moving.ids[1]]

@@ -8,6 +8,7 @@ import pytest
 from ff_ros import Pipeline, read_frame
 from ff_ros.geometry.transforms import look_at, rotation_about_z, shift
 from ff_ros.io.files.frames import frame_folders
+from ff_ros.segmentation.masks import Masks
 from ff_ros.simulation import sequences
 from ff_ros.simulation.objects.parts import Part
 from ff_ros.simulation.objects.shapes import shape_of_parts
@@ -165,13 +166,26 @@ def test_a_mask_over_two_known_objects_does_not_merge_them(watch):
         assert each.ids == apart.ids
 
 
-def test_masks_part_a_body_only_when_they_keep_saying_so(watch):
+@pytest.mark.parametrize(("seconds", "counts"), [(sequences.FRAME_S, [1, 1, 1, 2, 2]), (2, [1, 2, 2, 2, 2])])
+def test_masks_part_a_body_only_when_they_keep_saying_so(watch, seconds, counts):
     def halved(frame, numbers):
         return replace(frame, labels=numbers * (1 + (np.arange(numbers.shape[1]) > 150)))
 
-    box = Moment({1: stand(block(0.08, 0.2, 0.1), 0, 0, LEVEL)}, orbit(0))
-    watch(box)
-    assert [len(each.known) for each in watch(*[box] * 5, edit=halved)] == [1, 1, 1, 2, 2]
+    box = Moment({1: stand(block(0.08, 0.2, 0.1), 0, 0, LEVEL)}, orbit(0), seconds=seconds)
+    watch(box, box)
+    assert [len(each.known) for each in watch(*[box] * 5, edit=halved)] == counts
+
+
+def test_a_known_object_stays_in_sight_when_the_segmenter_misses_it(pipeline, monkeypatch):
+    box, rng = Scene([stand(block(0.08, 0.1, 0.1), 0, 0, LEVEL)]), np.random.default_rng(0)
+    frames = [replace(film(box, orbit(0.1 * n), camera_of(), rng), labels=None, stamp=0.2 * n) for n in range(6)]
+    pipeline.reset()
+    *_, before = map(pipeline.update, frames[:4])
+    found = Masks.of_patches
+    monkeypatch.setattr(Masks, "of_patches", lambda *given: replace(masks := found(*given), labels=0 * masks.labels))
+    for after in map(pipeline.update, frames[4:]):
+        assert [each.id for each in after.objects] == [before.objects[0].id]
+        assert np.count_nonzero(after.labels) > 0.8 * np.count_nonzero(before.labels)
 
 
 def test_a_handle_that_the_masks_keep_parting_from_its_mug_is_joined_to_it_for_good(pipeline, scene):

@@ -103,3 +103,12 @@ def test_a_bare_table_does_not_move_what_is_out_of_sight(look):
         result = look(things, turn @ GRASP)
     assert not result.objects
     assert max(np.linalg.norm(place - before[key]) for key, place in places(result).items()) < 0.01
+
+
+def test_what_was_not_seen_at_the_grasp_keeps_its_id_when_it_shows_in_the_hand(look):
+    brick, other = stand(block(0.07, 0.05, 0.06), 0, 0, LEVEL), stand(can(), 0.05, 0.2, LEVEL)
+    before = places(look([brick, other], SCAN))
+    look([brick, other], GRASP, seconds=1, is_too_near=True)
+    for motion in shift(-0.15, 0.1, 0.25), LIFT @ ASIDE, ASIDE:
+        result = look([brick.moved(motion), other], motion @ GRASP, seconds=2)
+        assert places(result).keys() == before.keys()
