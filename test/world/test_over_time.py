@@ -270,10 +270,13 @@ def test_an_unknown_region_goes_when_an_object_is_put_in_its_place(watch):
     assert (len(before.result.unknown), len(after.result.unknown)) == (1, 0)
 
 
-@pytest.mark.parametrize("period", [0, 0.95], ids=["without stamps", "as it was filmed"])
-def test_a_real_bottle_keeps_its_id_while_two_arms_hand_it_over(shared_data, period):
+@pytest.mark.parametrize(
+    ("period", "pose"), [(0, None), (0.95, None), (0.95, np.eye(4))], ids=["unstamped", "stamped", "posed"]
+)
+def test_a_real_bottle_keeps_its_id_while_two_arms_hand_it_over(shared_data, period, pose):
     pipeline, folders = Pipeline(device="cpu"), frame_folders(shared_data / "frames" / "robot_sequence")
-    results = [pipeline.update(replace(read_frame(folder), stamp=n * period)) for n, folder in enumerate(folders)]
+    frames = (replace(read_frame(folder), stamp=n * period, world_from_sensor=pose) for n, folder in enumerate(folders))
+    results = [pipeline.update(frame) for frame in frames]
     bottle = max(results[0].objects, key=lambda found: found.box.size.min())
     (last,) = (found for found in results[-1].objects if found.id == bottle.id)
     assert np.allclose(np.sort(last.box.size), (0.06, 0.095, 0.2), atol=0.02)

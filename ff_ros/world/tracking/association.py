@@ -84,7 +84,7 @@ class _Search:
         riding = place.track.riding(self._snapshot, self._sensor)
         if not self._sensor.is_travelling and place.evidence.contradiction > MOST:
             yield riding  # the start of a belt passes for the camera's error, which is then taken back
-        yield from (place.pose, riding, *self._shared(key))
+        yield from (place.pose, riding)
 
     def carry(self) -> None:
         for key, place in self._places.items():
@@ -161,8 +161,6 @@ class _Search:
             is_sunk = fraction_of(fit.evidence.sunk & ~place.sunk) > MISFIT
             if is_sunk or fit.evidence.contradiction > max(MISFIT, place.contradiction / 3) or not fit.agrees(taken):
                 return
-        if last and fit.evidence.score < last.evidence.score - OVERLAP:
-            return  # to cover more of a larger thing is no better
         if fit.is_shown(taken) and fit.score(taken) > (last.score(self._taken_from(key, last)) if last else 0):
             self._found[key] = fit
 

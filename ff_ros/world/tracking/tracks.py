@@ -11,7 +11,7 @@ from ff_ros.geometry.transforms import inverted
 from ff_ros.limits import MOST_OBJECTS
 from ff_ros.segmentation.masks import Masks
 from ff_ros.settings import PipelineSettings
-from ff_ros.world.likelihood import MISFIT, MOST, compare
+from ff_ros.world.likelihood import MISFIT, MOST
 from ff_ros.world.noise import PATIENCE_S, SIGMAS
 from ff_ros.world.observation import Observation
 from ff_ros.world.scope import in_workspace
@@ -22,7 +22,6 @@ from ff_ros.world.tracking.association import associate
 from ff_ros.world.tracking.fit import Fit
 from ff_ros.world.tracking.grouping import Grouping, grouped
 from ff_ros.world.tracking.ids import Ids
-from ff_ros.world.tracking.model import Model
 from ff_ros.world.tracking.partition import is_parted, to_join
 from ff_ros.world.tracking.presence import has_gone, may_be, may_be_in_hand, never_was, on_top_of
 from ff_ros.world.tracking.track import Track
@@ -129,9 +128,7 @@ class Tracks:
         for label, observation in sighting.observations.items():
             if label not in ids:
                 (view,) = observation.views
-                suspects = {key for key, place in places.items() if may_be(place, view, sensor)}
-                ridings = (Fit(track, snapshot, track.riding(snapshot, sensor)) for track in unseen.values())
-                if suspects or any(riding.covers(view) and may_be_in_hand(riding) for riding in ridings):
+                if suspects := {key for key, place in places.items() if may_be(place, view, sensor)}:
                     suspected |= suspects
                     continue  # it stays in the background until that is known
                 taken = self.recognisable.keys()
@@ -170,18 +167,12 @@ class Tracks:
 
 
 def _doubted(fit: Fit, masks: Masks, sensor: Sensor) -> Fit:
-    """Frames that go on disagreeing with a track take away the views that they refute, or else its whole shape."""
+    """Frames that go on disagreeing with a track take away its shape."""
     track, is_two = fit.track, is_parted(fit, masks)
     is_doubted = not fit.carried and (is_two or not fit.is_rigid or fraction_of(fit.evidence.seen_through) > MISFIT)
     # One frame is never enough, however slow the camera.
     track.doubted_s = track.doubted_s + min(sensor.period, MOST * PATIENCE_S) if is_doubted else 0.0
-    if track.doubted_s <= PATIENCE_S or track.grip is not None:
-        return fit
-    sound = [view for view in track.model.views if compare(view.probes.transformed(fit.pose), fit.snapshot).is_sound]
-    if is_two or len(sound) in (0, len(track.model.views)):
-        return replace(fit, is_rigid=False)
-    track.model, track.doubted_s = Model(replace(track.observation, views=tuple(sound))), 0.0
-    return replace(fit, is_rigid=True)
+    return replace(fit, is_rigid=False) if track.doubted_s > PATIENCE_S and track.grip is None else fit
 
 
 def _follow(fit: Fit, observation: Observation | None, sensor: Sensor, most_views: int) -> None:
