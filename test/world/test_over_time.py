@@ -270,8 +270,26 @@ def test_an_unknown_region_goes_when_an_object_is_put_in_its_place(watch):
     assert (len(before.result.unknown), len(after.result.unknown)) == (1, 0)
 
 
+def test_a_thing_that_the_pose_s_error_has_put_outside_the_image_stays(watch):
+    tin = {1: stand(can(0.05, 0.08), 0, 0, LEVEL)}
+    first, *_ = watch(*(Moment(tin, shift(0, y, 0) @ orbit(0)) for y in (0, 0, 0, 1)), pose_error_m=0)
+    *_, last = watch(
+        *[Moment(tin, shift(0, 0.45, 0) @ orbit(0))] * 2,
+        pose_error_m=0,
+        edit=lambda frame, numbers: frame.posed(shift(0, -0.05, 0) @ frame.world_from_sensor),
+    )
+    assert [found.id for found in last.result.hidden] == [first.ids[1]]
+
+
+def test_the_fringes_of_a_real_kitchen_s_things_get_no_ids(shared_data):
+    pipeline, folders = Pipeline(device="cpu"), frame_folders(shared_data / "frames" / "kitchen_sequence")
+    assert len({found.id for folder in folders for found in pipeline.update(read_frame(folder)).objects}) < 40
+
+
 @pytest.mark.parametrize(
-    ("period", "pose"), [(0, None), (0.95, None), (0.95, np.eye(4))], ids=["unstamped", "stamped", "posed"]
+    ("period", "pose"),
+    [(0, None), (0.95, None), (0.95, np.eye(4)), (0.2, np.eye(4))],
+    ids=["unstamped", "stamped", "posed", "fast"],
 )
 def test_a_real_bottle_keeps_its_id_while_two_arms_hand_it_over(shared_data, period, pose):
     pipeline, folders = Pipeline(device="cpu"), frame_folders(shared_data / "frames" / "robot_sequence")

@@ -8,7 +8,7 @@ import numpy as np
 
 from ff_ros.geometry.camera import USUAL_NOISE_M, Camera, depth_tolerance
 from ff_ros.geometry.plane import Plane
-from ff_ros.geometry.transforms import inverted
+from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.geometry.vectors import Vector, compiled, inlined, moved, write
 
 RAGGED_EDGE = 1 / 500  # radians: one pixel's word is not enough, so those this far around it must agree
@@ -60,6 +60,11 @@ class DepthImage:
 
     def tolerance_at(self, points: np.ndarray) -> np.ndarray:
         return depth_tolerance((points - self.eye) @ self.world_from_optical[:3, 2], self.noise)
+
+    def is_inside(self, points: np.ndarray, margin: float) -> np.ndarray:
+        """Whether each point (n, 3) would still be in view, if it were `margin` metres to any side."""
+        u, v, z = apply(self.pixel_from_world, points).T
+        return np.min([u, v, z * self.camera.width - u, z * self.camera.height - v], axis=0) > margin * self.camera.fx
 
     def look_up(self, points: np.ndarray, slack: float = 0.0) -> Lookup:
         """`points` (n, 3) are in the world, and may be out of place by `slack` metres."""

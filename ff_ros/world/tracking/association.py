@@ -84,7 +84,7 @@ class _Search:
         riding = place.track.riding(self._snapshot, self._sensor)
         if not self._sensor.is_travelling and place.evidence.contradiction > MOST:
             yield riding  # the start of a belt passes for the camera's error, which is then taken back
-        yield from (place.pose, riding)
+        yield from (place.pose, riding, *self._shared(key))
 
     def carry(self) -> None:
         for key, place in self._places.items():

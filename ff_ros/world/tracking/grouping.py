@@ -15,6 +15,7 @@ from ff_ros.world.tracking.fit import Fit
 from ff_ros.world.tracking.model import Explanation
 
 NEW = 0  # in place of a track's id
+SMALLEST_NEW = 3  # tolerances across
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,10 @@ def grouped(masks: Masks, snapshot: Snapshot, fits: Mapping[int, Fit]) -> Groupi
         labels[key] = fit.main_label if fit.main_label and fit.main_label not in labels.values() else next(spare)
     image = masks.labels.copy()
     for label in snapshot.segments:
-        owners, guests = _claims(label, fits)
+        owners, guests = _claims(label, snapshot, fits)
+        if owners == [NEW] and fits and _is_speck(snapshot, label, 1.0):
+            image[masks.labels == label] = 0
+            continue
         names = labels | {NEW: next(spare) if label in labels.values() else label}
         if len(owners) + len(guests) > 1:
             pixels = np.nonzero((masks.labels == label) & (snapshot.image.depth > 0))
@@ -49,7 +53,7 @@ def grouped(masks: Masks, snapshot: Snapshot, fits: Mapping[int, Fit]) -> Groupi
     return Grouping(masks if np.array_equal(image, masks.labels) else replace(masks, labels=image), labels)
 
 
-def _claims(label: int, fits: Mapping[int, Fit]) -> tuple[list[int], list[int]]:
+def _claims(label: int, snapshot: Snapshot, fits: Mapping[int, Fit]) -> tuple[list[int], list[int]]:
     """The tracks that share the mask out, and those that take only what they explain of it."""
     explanations = {key: fit.explanations[label] for key, fit in fits.items() if label in fit.explanations}
     shares = {key: fraction_of(explanation.weights > 0) for key, explanation in explanations.items()}
@@ -58,11 +62,18 @@ def _claims(label: int, fits: Mapping[int, Fit]) -> tuple[list[int], list[int]]:
     if not all(fits[key].is_rigid and not fits[key].carried for key in owners):
         return owners, guests
     appeared = fraction_of(_is_new([explanations[key] for key in owners], [explanations[key] for key in guests]))
-    return owners + [NEW] * (appeared > NEWCOMER or not owners), guests
+    has_newcomer = appeared > NEWCOMER and not _is_speck(snapshot, label, appeared)
+    return owners + [NEW] * (has_newcomer or not owners), guests
 
 
 def _is_new(owners: list[Explanation], guests: list[Explanation]) -> np.ndarray:
     return np.all([*(owner.appeared for owner in owners), *(guest.weights == 0 for guest in guests)], axis=0)
+
+
+def _is_speck(snapshot: Snapshot, label: int, fraction: float) -> bool:
+    """Whether so much of the mask could be no more than the fringe of a known thing."""
+    segment = snapshot.segments[label]
+    return bool(fraction * segment.area < (SMALLEST_NEW * snapshot.image.tolerance_at(segment.centroid)) ** 2)
 
 
 def _shared_out(points: np.ndarray, owners: list[int], guests: list[int], fits: Mapping[int, Fit]) -> np.ndarray:

@@ -73,5 +73,7 @@ def has_gone(place: Fit, sensor: Sensor) -> bool:
         # It was on its way out of the image, so the little that was last seen of it is all that can be missed.
         outline = compare(track.model.outline.transformed(track.pose), place.snapshot)
         return fraction_of((outline.seen_through | outline.matched)[outline.in_view]) > MISFIT
-    empty = fraction_of(evidence.seen_through | evidence.bare)
+    # The error of the camera's pose may have put it outside the image.
+    is_inside = place.snapshot.image.is_inside(track.probes().points, 2 * place.slack)
+    empty = fraction_of((evidence.seen_through | evidence.bare) & is_inside)
     return empty > max(fraction_of(evidence.matched & ~others), MISFIT)
