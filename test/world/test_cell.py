@@ -256,3 +256,14 @@ def test_two_cameras_that_disagree_a_little_give_a_still_thing_no_speed():
     for tick in range(1, 12):
         motion.add(tick / 60, shift(0.012 * (tick % 2), 0, 0), str(tick % 2))
     assert not motion.twist.any()
+
+
+def test_a_thing_that_is_in_no_mask_and_millimetres_from_its_known_place_stays(watch):
+    brick = stand(block(0.08, 0.05, 0.05), 0, 0, LEVEL)
+    first, *_ = watch(*[Moment({1: brick}, orbit(0))] * 3, pose_error_m=0)
+    (last,) = watch(
+        Moment({1: brick.moved(shift(0.006, 0, -0.006))}, orbit(0)),
+        pose_error_m=0,
+        edit=lambda frame, numbers: replace(frame, labels=0 * numbers),
+    )
+    assert last.known.keys() == first.known.keys()

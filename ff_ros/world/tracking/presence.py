@@ -12,7 +12,7 @@ from ff_ros.world.likelihood import MISFIT, MOST, OVERLAP, compare
 from ff_ros.world.noise import PATIENCE_S, REACH_M, SIGMAS
 from ff_ros.world.observation import Observation, View
 from ff_ros.world.sensor import Sensor
-from ff_ros.world.snapshot import ROBOT
+from ff_ros.world.snapshot import BACKGROUND, ROBOT
 from ff_ros.world.surroundings.planes import CONTACT_M, LEVEL
 from ff_ros.world.tracking.carrying import is_by_hand
 from ff_ros.world.tracking.fit import Fit
@@ -74,6 +74,8 @@ def has_gone(place: Fit, sensor: Sensor) -> bool:
         outline = compare(track.model.outline.transformed(track.pose), place.snapshot)
         return fraction_of((outline.seen_through | outline.matched)[outline.in_view]) > MISFIT
     # The error of the camera's pose may have put it outside the image.
-    is_inside = place.snapshot.image.is_inside(track.probes().points, 2 * place.slack)
-    empty = fraction_of((evidence.seen_through | evidence.bare) & is_inside)
-    return empty > max(fraction_of(evidence.matched & ~others), MISFIT)
+    image, points = place.snapshot.image, track.probes().points
+    empty = fraction_of((evidence.seen_through | evidence.bare) & image.is_inside(points, 2 * place.slack))
+    # What is in no mask, and lies near its surface, may be itself: its own pose is not exact either.
+    is_near = image.look_up(points, track.model.leeway).on_surface & (evidence.labels == BACKGROUND)
+    return empty > max(fraction_of(is_near | (evidence.matched & ~others)), MISFIT)
