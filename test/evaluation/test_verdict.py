@@ -51,7 +51,7 @@ RUNS = {
     "few objects": (still, "--max-objects 3", None, "poor", "40% were left out"),
     "short range": (circling, "--max-range 0.72", None, "doubtful", "since max_range is 0.72"),
     "wrong unit": (circling, "--depth-scale 0.00103", None, "poor", "depth_scale"),
-    "late stamps": (late_poses, "", None, "poor", "against later views"),
+    "late stamps": (late_poses, "", None, "doubtful", "if they really stood still, that pose is wrong"),
     "shaky poses": (shaky_poses, "", None, "poor", "still objects jump"),
     "blank frame": (blank_frame, "", None, "doubtful", "Dropped: 1 of 5 frames"),
     "half blank": (lambda: half_blank()[:2], "", None, "doubtful", "gave no depth"),
