@@ -8,6 +8,8 @@ import pytest
 from ff_ros import GRIPPERS, Frame, InputError, Pipeline, plan_grasps, read_frame
 from ff_ros.geometry.transforms import apply, look_at, rigid, rotation_about_z, shift
 from ff_ros.io.ros.outputs.obstacles import Obstacles
+from ff_ros.simulation.objects.parts import ALONG, Part
+from ff_ros.simulation.objects.shapes import shape_of_parts
 from ff_ros.simulation.scene import Placed, Scene, Slab, floor_at, stand
 from ff_ros.simulation.sequences import Moment, block, can
 from ff_ros.simulation.tabletop import camera_of, film, orbit
@@ -267,3 +269,11 @@ def test_a_thing_that_is_in_no_mask_and_millimetres_from_its_known_place_stays(w
         edit=lambda frame, numbers: replace(frame, labels=0 * numbers),
     )
     assert last.known.keys() == first.known.keys()
+
+
+def test_a_tin_does_not_rise_into_the_cloth_that_is_draped_over_it(watch):
+    tin, pose = stand(can(0.085, 0.034), 0, 0, LEVEL), orbit(0, 0.6, 0.8)
+    cloth = shape_of_parts([Part((0.065, 0.065, 0.024), profile=1 - 0.26 * ALONG)], 0.13)
+    *_, bare = watch(*[Moment({1: tin}, pose)] * 3, pose_error_m=0)
+    (covered,) = watch(Moment({1: tin, 2: stand(cloth, 0, 0, LEVEL)}, pose), pose_error_m=0)
+    assert np.allclose(covered.known[bare.ids[1]].box.pose[:3, 3], bare.found[1].box.pose[:3, 3], atol=0.004)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ff_ros import Pipeline
-from ff_ros.bench.laws import LAWS, play
+from ff_ros.bench.laws import LAWS, RATES_HZ, play
 from ff_ros.geometry.transforms import shift
 from ff_ros.simulation.scripts import EVENTS, Script
 
@@ -63,12 +63,20 @@ HARD_SCRIPTS = {
     "a wall that hides its own last place counts against the camera's pose": 151_027,
     "a coarse camera's view is not refuted by a fine one's": 151_078,
     "what a nested thing explains is no new object": 151_011,
+    "a known thing that enters the image gets no new id": 160_190,
+    "one glance from too near takes nothing away": 160_156,
+    "what an arm parts in the image stays one": 152_071,
+    "what a cup lifts towards the camera gets no new id": 152_066,
+    "flying pixels do not survive averaging": 151_046,
+    "a camera at rest carries nothing": 170_004,
+    "nothing is new beside a thing that is only guessed at": 170_139,
 }
 
 
 @pytest.mark.parametrize("seed", HARD_SCRIPTS.values(), ids=HARD_SCRIPTS)
 def test_the_laws_hold_in_hard_scripts(pipelines, seed):
-    assert [breach for _, _, breaches in play(Script(seed, 5), *pipelines) for breach in breaches] == []
+    script = Script(seed, RATES_HZ[seed % len(RATES_HZ)])
+    assert [breach for _, _, breaches in play(script, *pipelines) for breach in breaches] == []
 
 
 class Faulty:

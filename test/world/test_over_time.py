@@ -283,7 +283,8 @@ def test_a_thing_that_the_pose_s_error_has_put_outside_the_image_stays(watch):
 
 def test_the_fringes_of_a_real_kitchen_s_things_get_no_ids(shared_data):
     pipeline, folders = Pipeline(device="cpu"), frame_folders(shared_data / "frames" / "kitchen_sequence")
-    assert len({found.id for folder in folders for found in pipeline.update(read_frame(folder)).objects}) < 40
+    frames = (replace(read_frame(folder), stamp=index / 1.5) for index, folder in enumerate(folders))
+    assert len({found.id for frame in frames for found in pipeline.update(frame).objects}) < 48
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ class Average:
     def __init__(self, view: View) -> None:
         self._first, self.area, self.frames = view, view.area, 1
         self._gaps, self._counts = np.zeros(len(view.points)), np.ones(len(view.points))
+        self._refutations = np.zeros(len(view.points))
 
     def is_repeated_by(self, view: View) -> bool:
         return bool(np.linalg.norm(view.eye - self._first.eye) < SAME_VIEWPOINT * self._first.distance)
@@ -27,13 +28,15 @@ class Average:
             agrees = view.in_mask(lookup) & (np.abs(lookup.gap) < 2 * view.image.tolerance_at(self._first.points))
             self._gaps += lookup.gap * agrees
             self._counts += agrees
+            self._refutations += ~agrees & ((lookup.gap > 0) | view.in_mask(lookup)) & (view.depth[lookup.pixels] > 0)
         self.frames += 1
 
     def view(self) -> View:
-        """The first view, with each point moved along its ray to its mean depth."""
+        """The first view, with each point moved along its ray to its mean depth, less those that did not recur."""
         first, gaps = self._first, self._gaps / self._counts
         rays = unit(first.points - first.eye)
         points = first.points + rays * (gaps / (rays @ first.world_from_optical[:3, 2]))[:, None]
         depth = first.depth.copy()
         depth[first.look_up(first.points).pixels] += gaps
-        return replace(first, depth=depth, points=points, frames=min(self.frames, MILESTONES[-1]))
+        averaged = replace(first, depth=depth, points=points, frames=min(self.frames, MILESTONES[-1]))
+        return averaged.keeping(self._counts >= self._refutations)

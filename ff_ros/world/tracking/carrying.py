@@ -33,5 +33,6 @@ class Anchor:
 
 
 def is_by_hand(view: View, snapshot: Snapshot) -> bool:
-    around = view.centroid + 1.5 * (view.probes.points - view.centroid)
-    return bool((snapshot.labels[view.look_up(around).pixels] == ROBOT).any())
+    """Whether the robot shows beside the view, as fingers do, or within it, as a suction cup does."""
+    rows, columns = view.look_up(view.centroid + 1.5 * (view.probes.points - view.centroid)).pixels
+    return bool((snapshot.labels[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1] == ROBOT).any())

@@ -108,6 +108,11 @@ class Fit:
         explanation = self.explanations[self.main_label]
         return self.is_shown(taken) and fraction_of(explanation.matched[taken[self.main_label] < 1]) > MOST / 2
 
+    @property
+    def is_pinned(self) -> bool:
+        """Unless the camera is located, a view that is cut off lacks the edges that would fix its place."""
+        return bool(self.carried) or self.slack < 2 * self.noise or fraction_of(self.evidence.in_view) > 1 - MISFIT
+
     def distance_to(self, pose: np.ndarray) -> float:
         return self.track.motion.distance(self.pose, pose)
 
@@ -162,5 +167,5 @@ class Fit:
         is_there = before.presence > (1 - MISFIT if model.is_cut_off else MOST / 2)
         size = np.maximum((1 - MISFIT) * model.box.size, 2 * model.radius if model.is_cut_off else STEP_M)
         own = self.explanations.get(self.main_label)
-        is_alone = own is not None and fraction_of(own.appeared) < MISFIT
+        is_alone = own is not None and fraction_of(own.foreign) < MISFIT
         return not is_there and is_alone and bool((np.abs(move @ model.box.pose[:3, :3]) < size).all())

@@ -25,6 +25,7 @@ class Explanation:
 
     matched: np.ndarray
     appeared: np.ndarray  # a view saw through its place, or it lies below what the object stood on
+    foreign: np.ndarray  # it has appeared, or a view measured another thing in its place
     inside: np.ndarray  # within the object's box, where its unseen sides would be
 
     @cached_property
@@ -120,7 +121,8 @@ class Model:
         if support := self.observation.support:
             below = support.height(points) < -self.leeway
             matched, appeared = matched & ~below, appeared | below
-        return Explanation(matched, appeared & ~matched, self._bounds.contains(points) & ~(appeared | foreign))
+        foreign |= appeared
+        return Explanation(matched, appeared & ~matched, foreign & ~matched, self._bounds.contains(points) & ~foreign)
 
     def fused(self, view: View, support: Plane | None, most_views: int) -> "Model":
         """With the view, if that makes it better. What lies where other views saw nothing has leaked into the mask."""

@@ -34,7 +34,7 @@ def is_parted(fit: Fit, masks: Masks) -> bool:
     evidence = fit.evidence
     parts = [label for label, explanation in fit.explanations.items() if fraction_of(explanation.matched) > MOST]
     others = evidence.matched & np.isin(evidence.labels, parts) & (evidence.labels != fit.main_label)
-    if fraction_of(others) < OVERLAP / 2 or fraction_of(evidence.in_view) < 1 - MISFIT:
+    if fraction_of(others) < OVERLAP / 2 or fraction_of(evidence.in_view) < 1 - MISFIT or evidence.presence < MOST:
         return False
     points = fit.track.probes(fit.pose).points
     return _log_odds(points[evidence.matched & (evidence.labels == fit.main_label)], points[others], (fit,), masks) < 0

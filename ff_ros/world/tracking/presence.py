@@ -27,15 +27,16 @@ def may_be(place: Fit, view: View, sensor: Sensor) -> bool:
         return True
     if sensor.clock - track.seen_at < PATIENCE_S and gap < REACH_M / 2 and is_by_hand(view, place.snapshot):
         return True
-    return place.evidence.contradiction < MISFIT and place.covers(view)
+    return fraction_of(place.evidence.seen_through) < MISFIT and place.covers(view)
 
 
-def may_be_in_hand(riding: Fit) -> bool:
-    """Of a track that has moved with the camera. It may be behind the fingers, or too near to be measured."""
-    snapshot, probes = riding.snapshot, riding.track.probes(riding.pose)
+def may_be_in_hand(place: Fit, sensor: Sensor) -> bool:
+    """Whether it would be behind the fingers, or too near to be measured, if it had moved with the camera."""
+    track, snapshot = place.track, place.snapshot
+    probes = track.probes(track.riding(snapshot, sensor))
     lookup = snapshot.image.look_up(probes.points)
     is_blind = (snapshot.labels[lookup.pixels] == ROBOT) | (snapshot.image.depth[lookup.pixels] == 0)
-    evidence = compare(probes, snapshot, riding.track.model.leeway)
+    evidence = compare(probes, snapshot, track.model.leeway)
     return fraction_of(is_blind[lookup.in_view]) > MOST / 2 and evidence.contradiction < MISFIT
 
 
@@ -63,19 +64,19 @@ def never_was(fit: Fit) -> bool:
     return not fit.track.is_confirmed and (fit.track.masked_s < -PATIENCE_S or is_robot)
 
 
-def has_gone(place: Fit, sensor: Sensor) -> bool:
-    """Of a track that was not found. Out of view, hidden and unmeasured are no evidence."""
+def absence(place: Fit, sensor: Sensor) -> float:
+    """How much of a track that was not found is seen to be gone. Out of view, hidden and unmeasured are no evidence."""
     track, evidence, front = place.track, place.evidence, place.evidence.facing
     others = evidence.matched & (evidence.labels > 0)
     if fraction_of(others & front) > MOST * max(fraction_of(front), MOST):
-        return True  # all that shows of it is another's surface
+        return 1.0  # all that shows of it is another's surface
     if track.seen_at - track.motion.moved_at < PATIENCE_S and not (sensor.is_travelling or evidence.in_view.all()):
         # It was on its way out of the image, so the little that was last seen of it is all that can be missed.
         outline = compare(track.model.outline.transformed(track.pose), place.snapshot)
-        return fraction_of((outline.seen_through | outline.matched)[outline.in_view]) > MISFIT
+        return float(fraction_of((outline.seen_through | outline.matched)[outline.in_view]) > MISFIT)
     # The error of the camera's pose may have put it outside the image.
     image, points = place.snapshot.image, track.probes().points
     empty = fraction_of((evidence.seen_through | evidence.bare) & image.is_inside(points, 2 * place.slack))
     # What is in no mask, and lies near its surface, may be itself: its own pose is not exact either.
     is_near = image.look_up(points, track.model.leeway).on_surface & (evidence.labels == BACKGROUND)
-    return empty > max(fraction_of(is_near | (evidence.matched & ~others)), MISFIT)
+    return empty if empty > max(fraction_of(is_near | (evidence.matched & ~others)), MISFIT) else 0.0

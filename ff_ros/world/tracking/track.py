@@ -9,6 +9,7 @@ from ff_ros.geometry.transforms import apply, inverted
 from ff_ros.world.likelihood import MOST, NEWCOMER, OVERLAP
 from ff_ros.world.noise import PATIENCE_S
 from ff_ros.world.observation import Observation, View
+from ff_ros.world.registration import STEP_M
 from ff_ros.world.sensor import Sensor
 from ff_ros.world.snapshot import Snapshot
 from ff_ros.world.surfels import PROBES, Surfels
@@ -78,6 +79,8 @@ class Track:
         """A flat side that the camera slides along is unchanged too, but the track explains that where it stands."""
         anchor = self.anchors.get(sensor.name)
         if not (anchor and anchor.is_unchanged(snapshot)):
+            return False
+        if not anchor.has_ridden and self.motion.distance(anchor.pose_in(snapshot), self.pose) < STEP_M / 2:
             return False
         points = apply(inverted(self.pose), at_most(snapshot.image.points_at(*anchor.pixels_in(snapshot)), PROBES))
         resting = self.model.explain(points, self.model.leeway + snapshot.slack_at(self.centre))

@@ -23,7 +23,7 @@ from ff_ros.world.tracking.fit import Fit
 from ff_ros.world.tracking.grouping import Grouping, grouped
 from ff_ros.world.tracking.ids import Ids
 from ff_ros.world.tracking.partition import is_parted, to_join
-from ff_ros.world.tracking.presence import has_gone, may_be, may_be_in_hand, never_was, on_top_of
+from ff_ros.world.tracking.presence import absence, may_be, may_be_in_hand, never_was, on_top_of
 from ff_ros.world.tracking.track import Track
 
 RECOGNISED_S = 2.0  # an object that has left its place may turn up elsewhere for this long
@@ -123,7 +123,8 @@ class Tracks:
         for key, fit in fits.items():
             _follow(fit, sighting.observations.get(labels[key]), sensor, most_views)
         snapshot, suspected = sighting.snapshot, set[int]()
-        unseen = {key: track for key, track in self.recognisable.items() if key not in fits and not labels_are_ids}
+        matched = {key for key, fit in fits.items() if fit.evidence.matched.any()}
+        unseen = {key: track for key, track in self.recognisable.items() if key not in matched and not labels_are_ids}
         places = {key: Fit(track, snapshot, track.pose) for key, track in unseen.items()}
         for label, observation in sighting.observations.items():
             if label not in ids:
@@ -155,11 +156,11 @@ class Tracks:
                 continue
             if sensor.clock - track.seen_at > memory or not in_workspace(track.probes().points, settings):
                 del self.known[key]
-            elif never_was(fit) or (key not in fits and key not in sensor.in_sight and has_gone(fit, sensor)):
+            elif never_was(fit) or (key not in fits and key not in sensor.in_sight and _has_gone(fit, sensor)):
                 track.masked_s, track.gone_at = 0.0, sensor.clock
                 self._departed[key] = self.known.pop(key)
         for track in self._departed.values():
-            if may_be_in_hand(Fit(track, snapshot, track.riding(snapshot, sensor))):
+            if may_be_in_hand(Fit(track, snapshot, track.pose), sensor):
                 track.gone_at = sensor.clock
         self.evicted = max(len(self.known) - MOST_OBJECTS, 0)
         for key in sorted(self.known, key=lambda key: self.known[key].seen_at)[: self.evicted]:
@@ -173,6 +174,16 @@ def _doubted(fit: Fit, masks: Masks, sensor: Sensor) -> Fit:
     # One frame is never enough, however slow the camera.
     track.doubted_s = track.doubted_s + min(sensor.period, MOST * PATIENCE_S) if is_doubted else 0.0
     return replace(fit, is_rigid=False) if track.doubted_s > PATIENCE_S and track.grip is None else fit
+
+
+def _has_gone(place: Fit, sensor: Sensor) -> bool:
+    """A part of its place may seem empty through a passing error of the camera's pose. A hand leaves no more time."""
+    if not (fraction := absence(place, sensor)):
+        return False
+    track = place.track
+    track.doubted_s += sensor.period
+    is_taken = place.distance_to(track.riding(place.snapshot, sensor)) > track.model.radius
+    return fraction > MOST or track.doubted_s > PATIENCE_S or (is_taken and may_be_in_hand(place, sensor))
 
 
 def _follow(fit: Fit, observation: Observation | None, sensor: Sensor, most_views: int) -> None:
@@ -189,6 +200,4 @@ def _follow(fit: Fit, observation: Observation | None, sensor: Sensor, most_view
         return
     track.move(fit.pose if fit.has_moved else track.pose, sensor)
     if observation:
-        # Unless the camera is located, a view that is cut off lacks the edges that would fix its place.
-        is_pinned = bool(fit.carried) or fit.slack < 2 * fit.noise or fraction_of(fit.evidence.in_view) > 1 - MISFIT
-        track.see(observation, fit.pose, sensor, most_views * (is_pinned and fit.evidence.contradiction < MISFIT))
+        track.see(observation, fit.pose, sensor, most_views * (fit.is_pinned and fit.evidence.contradiction < MISFIT))
