@@ -55,6 +55,10 @@ class Snapshot:
             )
         return cls(image, labels, segments, covariance)
 
+    @cached_property
+    def shows_robot(self) -> bool:
+        return bool((self.labels == ROBOT).any())
+
     def slack_at(self, point: np.ndarray) -> float:
         """Metres by which the camera's pose may misplace what is there."""
         effects = jacobian(point - self.image.eye)

@@ -34,5 +34,7 @@ class Anchor:
 
 def is_by_hand(view: View, snapshot: Snapshot) -> bool:
     """Whether the robot shows beside the view, as fingers do, or within it, as a suction cup does."""
+    if not snapshot.shows_robot:  # spares making the probes
+        return False
     rows, columns = view.look_up(view.centroid + 1.5 * (view.probes.points - view.centroid)).pixels
     return bool((snapshot.labels[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1] == ROBOT).any())
